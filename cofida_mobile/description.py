@@ -48,6 +48,9 @@ class Architecture(Record):
     backbone: BackboneName
     hidden: Width
     concepts: tuple[str, ...] = ()  # a teacher's, in the order of its input
+    gated: bool = True
+    film: bool = True
+    optional = ("gated", "film")
 
 
 class Preprocessing(Record):

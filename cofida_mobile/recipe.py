@@ -1,8 +1,9 @@
 """Every setting of a training run. `paper` and `mobile` are two files of this one shape."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
@@ -19,6 +20,10 @@ class Augmentation(Record):
     colour: Fraction  # jitter of brightness, contrast and saturation; a tenth of it for hue
     cast: Fraction  # largest white-balance error
     blur: Fraction  # chance of a Gaussian blur
+    zoom: Fraction = 0.0  # chance of a free turn and a closer framing
+    ink: Fraction = 0.0  # chance of a clinician's pen marks
+    spoil: Fraction = 0.0  # chance of noise, sharpening, shake, defocus or poor light
+    optional = ("zoom", "ink", "spoil")
 
 
 class Schedule(Record):
@@ -48,6 +53,19 @@ class TeacherRecipe(Learner):
     kl_weight: NonNegativeFloat
     edit_weight: NonNegativeFloat
     confidence: tuple[Fraction, Fraction]  # the mask's threshold at the start, and from a third of the run on
+    guide_weight: NonNegativeFloat = 0.0  # on unlabelled photos, follow what the concept scores alone say
+    concepts: bool = True  # false: an image-only Mean Teacher
+    gated: bool = True  # false: no confidence gate on the concept scores
+    film: bool = True  # false: the concepts are concatenated to the features
+    optional = ("guide_weight", "concepts", "gated", "film")
+
+
+class StudentRecipe(Learner):
+    match: Literal["u", "v"] = "u"  # the teacher's features after its edit, or before
+    strong: Augmentation | None = None  # in place of the recipe's
+    # Above 0, the teacher is asked once: of each plain photo, in this many turns. Else it sees the student's views.
+    teacher_turns: Annotated[int, Field(ge=0, le=4)] = 0
+    optional = ("match", "strong", "teacher_turns")
 
 
 class Pretraining(Schedule):
@@ -91,15 +109,13 @@ class Recipe(Record):
     weak: Augmentation
     strong: Augmentation
     teacher: TeacherRecipe
-    student: Learner
+    student: StudentRecipe
     int8: Schedule  # quantization-aware fine-tuning; 0 epochs only measures the ranges
     pretrain: Pretraining
     tune: Tuning
 
     def to_toml(self) -> str:
-        settings = self.model_dump(exclude_none=True)
-        # Only `paper` leaves the sensitivity out, so that is the base which reads back unchanged.
-        return tomli_w.dumps({"base": "mobile" if self.sensitivity else "paper", **settings})
+        return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
 def load_recipe(name_or_file: str | Path) -> Recipe:
@@ -113,6 +129,8 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
     changes = _read(path)
     if (base := changes.pop("base", "mobile")) not in names:
         raise InputError(f"{path}: base is {base!r}, not one of {', '.join(names)}")
+    with suppress(ValidationError):  # a whole recipe, such as a run's, takes nothing from a base that may have changed
+        return Recipe.model_validate(changes)
     try:
         return Recipe.model_validate(_merged(load_recipe(base).model_dump(), changes))
     except ValidationError as error:

@@ -1,10 +1,11 @@
 """Base classes for settings and for what is stored."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer
 
 from .errors import InputError
 
@@ -13,6 +14,13 @@ class Record(BaseModel):
     """Validated when built, and never changed afterwards."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Fields that are newer than format 1. At their default they are not written, so what is stored stays as it was.
+    optional: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unused_options(self, serialise: Callable[[Any], dict]) -> dict:
+        unused = {name for name in self.optional if getattr(self, name) == type(self).model_fields[name].default}
+        return {name: value for name, value in serialise(self).items() if name not in unused}
 
     def changed(self, **fields: object) -> Self:
         return self.model_validate({**dict(self), **fields})

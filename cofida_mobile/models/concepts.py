@@ -8,15 +8,16 @@ CONTEXT = 256
 
 
 class ConceptEmbedding(nn.Module):
-    def __init__(self, concepts: int) -> None:
+    def __init__(self, concepts: int, gate: bool = True) -> None:
         super().__init__()
+        self.gate = gate
         self.tables = nn.Parameter(torch.randn(concepts, 2, EMBEDDING))
         self.mlp = nn.Sequential(nn.Linear(concepts * EMBEDDING, CONTEXT), nn.ReLU(), nn.Linear(CONTEXT, CONTEXT))
 
     def gated(self, scores: Tensor) -> Tensor:
         """N×A scores → N×A×32. The gate halves the weight of a concept whose score is 0.5."""
         q = torch.stack([1 - scores, scores], dim=-1)
-        gate = q.square().sum(dim=-1, keepdim=True)
+        gate = q.square().sum(dim=-1, keepdim=True) if self.gate else 1
         return gate * torch.einsum("nas,ase->nae", q, self.tables)
 
     def forward(self, scores: Tensor) -> Tensor:

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
+from ..data.cache import BATCH
 from ..description import Architecture
-from ..models import Student, Teacher
+from ..models import Output, Student, Teacher
 from ..models.backbone import preprocessing_for
-from ..recipe import Recipe
+from ..progress import track
+from ..recipe import Recipe, StudentRecipe
 from . import losses
 from .learner import LearnerStage, run_on
 from .photos import Batch, TrainingPhotos, draw, joined
@@ -35,6 +38,7 @@ def student_of(teacher: Teacher, recipe: Recipe) -> Student:
 class DistillationStage(LearnerStage):
     name = "Student"
     result: Student
+    settings: StudentRecipe
 
     def __init__(self, student: Student, teacher: Teacher, photos: TrainingPhotos, recipe: Recipe) -> None:
         super().__init__(student, photos, recipe, recipe.student)
@@ -43,21 +47,37 @@ class DistillationStage(LearnerStage):
         self.projection = nn.Identity() if alike else nn.Linear(student.width, teacher.width)
         self.pool = np.flatnonzero(photos.train)
         self.steps_per_epoch = math.ceil(len(self.pool) / recipe.batch_size)
+        self.answers: Output | None = None
 
     def batch(self, step: int, random: np.random.Generator) -> Batch:
         """Source and target photos alike: half in weak views, half in strong ones."""
         recipe = self.recipe
         weak, strong = np.array_split(draw(self.pool, recipe.batch_size, step, recipe.seed), 2)
         return joined(
-            self.photos.augmented(weak, recipe.weak, random), self.photos.augmented(strong, recipe.strong, random)
+            self.photos.augmented(weak, recipe.weak, random),
+            self.photos.augmented(strong, self.settings.strong or recipe.strong, random),
         )
 
     def forward(self, batch: Batch, progress: float) -> Tensor:
-        with torch.no_grad():
-            taught = run_on(self.teacher, batch)
-        output = run_on(self.online, batch)
+        taught, output = self._taught(batch), run_on(self.online, batch)
+        features = taught.u if self.settings.match == "u" else taught.v
         return (
             losses.distillation(taught.logits, output.logits, self.settings.temperature)
-            + self.settings.feature_weight * losses.squared_error(self.projection(output.u), taught.u).mean()
+            + self.settings.feature_weight * losses.squared_error(self.projection(output.u), features).mean()
             + self.supervision(output, batch)
         )
+
+    @torch.no_grad()
+    def _taught(self, batch: Batch) -> Output:
+        if not self.settings.teacher_turns:
+            return run_on(self.teacher, batch)
+        if self.answers is None:
+            batches = track(self.photos.plain(self.pool), "Asking the teacher", math.ceil(len(self.pool) / BATCH))
+            answers = (self._mean_over_turns(send_to_device(plain, self.alpha.device)) for plain in batches)
+            self.answers = Output(*map(torch.cat, zip(*answers, strict=True)))
+        return self.answers.rows(torch.from_numpy(np.searchsorted(self.pool, batch.indices.cpu().numpy())))
+
+    def _mean_over_turns(self, batch: Batch) -> Output:
+        views = (batch.pixels.rot90(turn, (1, 2)).contiguous() for turn in range(self.settings.teacher_turns))
+        outputs = [self.teacher(pixels, batch.concepts) for pixels in views]
+        return Output(*(torch.stack(parts).mean(dim=0) for parts in zip(*outputs, strict=True)))

@@ -26,6 +26,7 @@ class Batch(NamedTuple):
     classes: Tensor  # N, or UNLABELLED
     diagnoses: Tensor  # N: the label before the task merged it into a class, or UNLABELLED
     concepts: Tensor  # N×A
+    indices: Tensor  # N: which photos these are
 
 
 class TrainingPhotos:
@@ -59,7 +60,7 @@ class TrainingPhotos:
         return self._batch(augment(photos, augmentation, self.size, int(random.integers(2**31))), indices)
 
     def _batch(self, pixels: np.ndarray, indices: Indices) -> Batch:
-        parts = (pixels, self.classes[indices], self.diagnoses[indices], self.concepts[indices])
+        parts = (pixels, self.classes[indices], self.diagnoses[indices], self.concepts[indices], indices)
         return Batch(*map(torch.from_numpy, parts))
 
 

@@ -62,7 +62,13 @@ def train(
     settings = recipe.teacher
     description = Description(
         role="teacher",
-        architecture=Architecture(backbone=settings.backbone, hidden=settings.hidden, concepts=data.concepts),
+        architecture=Architecture(
+            backbone=settings.backbone,
+            hidden=settings.hidden,
+            concepts=data.concepts if settings.concepts else (),
+            gated=settings.gated,
+            film=settings.film,
+        ),
         preprocessing=preprocessing_for(settings.backbone, recipe.image_size),
         task=define_task(data, positive, every_class),
         protocol=protocol,

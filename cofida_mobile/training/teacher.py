@@ -6,16 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.labels import UNLABELLED
 from ..models import Output, Teacher
 from ..recipe import Recipe, TeacherRecipe
 from . import losses
+from .guide import concept_guide
 from .learner import LearnerStage, run_on
 from .photos import Batch, TrainingPhotos, draw, joined
+
+# The average's share in an unlabelled photo's target. Held to the guide alone, the teacher would learn to
+# ignore the image in that domain.
+OWN_SHARE = 0.7
 
 
 class TeacherStage(LearnerStage):
     name = "Teacher"
     settings: TeacherRecipe
+    guide: Tensor | None
 
     def __init__(self, teacher: Teacher, photos: TrainingPhotos, recipe: Recipe) -> None:
         super().__init__(teacher, photos, recipe, recipe.teacher)
@@ -24,6 +31,9 @@ class TeacherStage(LearnerStage):
             source = photos.train & photos.labelled
         self.source, self.target = np.flatnonzero(source), np.flatnonzero(photos.train & ~source)
         self.steps_per_epoch = math.ceil(max(len(self.source), len(self.target)) / recipe.batch_size)
+        guided = self.settings.guide_weight and teacher.concepts and not photos.labelled[self.target].all()
+        guide = concept_guide(photos, self.alpha, recipe.focal_gamma) if guided else None
+        self.register_buffer("guide", guide, persistent=False)
 
     def batch(self, step: int, random: np.random.Generator) -> tuple[Batch, Batch | None]:
         """Source photos followed by strong views of target photos; and those photos' weak views."""
@@ -53,7 +63,12 @@ class TeacherStage(LearnerStage):
             return loss
         with torch.no_grad():
             average = run_on(self.result, weak)
-        return loss + consistency(output.rows(slice(-len(weak.pixels), None)), average, settings, progress)
+        strong = output.rows(slice(-len(weak.pixels), None))
+        if self.guide is not None:
+            wanted = self.guide[weak.indices].lerp(average.logits, OWN_SHARE)
+            each = losses.kl(wanted, strong.logits, 1)
+            loss = loss + settings.guide_weight * losses.masked_mean(each, weak.classes == UNLABELLED)
+        return loss + consistency(strong, average, settings, progress)
 
 
 def consistency(strong: Output, weak: Output, settings: TeacherRecipe, progress: float) -> Tensor:

@@ -1,0 +1,31 @@
+"""What the concept scores alone say of each photo. They cross a gap between domains better than pixels do."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import losses
+from .photos import TrainingPhotos
+
+
+def concept_guide(photos: TrainingPhotos, alpha: Tensor, gamma: float) -> Tensor:
+    """N×classes logits of a linear model, fitted with the networks' own loss so that it shares their scale."""
+    scores = torch.from_numpy(photos.concepts).logit(eps=1e-3)
+    for domain in np.unique(photos.domains[photos.train]):
+        rows = photos.domains == domain
+        deviation, mean = torch.std_mean(scores[rows & photos.train], dim=0, correction=0)
+        scores[rows] = (scores[rows] - mean) / deviation.clamp(min=1e-3)
+    inputs = torch.column_stack([scores, torch.ones(len(scores))])
+    known = photos.train & photos.labelled
+    weight = torch.zeros(inputs.shape[1], len(alpha), requires_grad=True)
+    optimizer = torch.optim.LBFGS([weight], max_iter=200, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        fitted = losses.focal(inputs[known] @ weight, torch.from_numpy(photos.classes[known]), alpha, gamma)
+        value = fitted * known.sum() + weight.square().sum() / 2
+        value.backward()
+        return value
+
+    optimizer.step(loss)
+    return inputs @ weight.detach()
