@@ -12,6 +12,7 @@ import torch
 
 from cofida_mobile.allocator import keep_freed_memory
 from cofida_mobile.data import Sample, read_data
+from cofida_mobile.evaluation.bootstrap import interval, resamples
 from cofida_mobile.models import Student
 
 keep_freed_memory()
@@ -36,11 +37,8 @@ def probabilities(student: Student, pixels: np.ndarray) -> np.ndarray:
 
 def with_interval(figure: Callable[[np.ndarray], float], groups: Sequence, form: str = ".3f") -> str:
     """`figure` takes a weight for each photo. The interval is 95%, by a bootstrap over `groups`."""
-    numbers = np.unique(groups, return_inverse=True)[1]
-    count, random = numbers.max() + 1, np.random.default_rng(0)
-    draws = [figure(np.bincount(random.integers(count, size=count), minlength=count)[numbers]) for _ in range(500)]
-    low, high = np.percentile(draws, [2.5, 97.5])
-    return f"{figure(np.ones(len(numbers))):{form}} ({low:{form}} to {high:{form}})"
+    low, high = interval([figure(weights) for block in resamples(groups, 500) for weights in block])
+    return f"{figure(np.ones(len(groups))):{form}} ({low:{form}} to {high:{form}})"
 
 
 def timed(*arguments: object) -> tuple[float, float]:

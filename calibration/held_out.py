@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cofida_mobile.data.labels import class_indices
-from cofida_mobile.evaluation.metrics import Metrics, auroc, measure
+from cofida_mobile.evaluation.bootstrap import resamples
+from cofida_mobile.evaluation.metrics import Metrics, auroc_by_weights, measure
 from cofida_mobile.models import Student
 from cofida_mobile.photos import Pixels
 from cofida_mobile.training.photos import TrainingPhotos
@@ -61,16 +62,14 @@ class HeldOut:
         if old.description.task.positive != new.description.task.positive:
             return Comparison(self.name, None, after, worse=False)
         before, old_scores = self._measure(old, self.logits(old))
-        lesions, positive = np.unique(self.photos.lesions[self.indices], return_inverse=True)[1], self.positive
-
-        def lost(weights: NDArray | None) -> float:
-            return (auroc(positive, old_scores, weights) or 0) - (auroc(positive, scores, weights) or 0)
-
-        random = np.random.default_rng(0)
-        draws = [lost(random.poisson(1, lesions.max() + 1)[lesions]) for _ in range(500)]
-        sure = np.mean(np.greater(draws, 0)) >= CONFIDENCE
+        was, now = (auroc_by_weights(self.positive, some) for some in (old_scores, scores))
+        draws = np.concatenate(
+            [was(weights) - now(weights) for weights in resamples(self.photos.lesions[self.indices])]
+        )
+        sure = np.mean(draws > 0) >= CONFIDENCE
+        lost = (before.auroc or 0) - (after.auroc or 0)
         tolerance = NEW_TOLERANCE if self.of_new_camera else OLD_TOLERANCE
-        return Comparison(self.name, before, after, bool(lost(None) > (tolerance if sure else PLAINLY_WORSE)))
+        return Comparison(self.name, before, after, lost > (tolerance if sure else PLAINLY_WORSE))
 
     def _measure(self, student: Student, logits: Tensor) -> tuple[Metrics, NDArray]:
         description, probabilities = student.description, student.calibrated(logits).numpy()

@@ -10,14 +10,13 @@ from pydantic import Field, PositiveInt
 
 from cofida_mobile.description import ImageSize
 from cofida_mobile.domains import DomainStatistics
-from cofida_mobile.errors import InputError
+from cofida_mobile.files import read_text
 from cofida_mobile.records import Stored
 
 from .appearance import NEW_CAMERA, Appearance, Optics, Triple, distance
 
 META_DOMAINS = 2
 RESAMPLES = 200
-MAX_BYTES = 2**20
 
 
 class Profile(Stored):
@@ -73,10 +72,7 @@ class Profile(Stored):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        path = Path(path)
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: too large to be a camera profile")
-        return cls.parse(path.read_bytes(), path)
+        return cls.parse(read_text(Path(path)), Path(path))
 
     @property
     def is_new_camera(self) -> bool:

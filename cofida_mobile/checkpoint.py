@@ -6,6 +6,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 
 from .description import Description, Probabilities
 from .errors import InputError
@@ -29,6 +30,11 @@ class Checkpoint:
         """The reference answer: fp32 on the CPU, with no simulated quantization."""
         with torch.inference_mode():
             return self.student.probabilities(torch.from_numpy(pixels)).numpy()
+
+    def teachers_probabilities(self, pixels: Pixels, concepts: NDArray) -> Probabilities:
+        with torch.inference_mode():
+            logits = self.teacher(torch.from_numpy(pixels), torch.from_numpy(concepts)).logits
+            return self.teacher.calibrated(logits).numpy()
 
     @property
     def student(self) -> Student:

@@ -9,6 +9,10 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from .errors import InputError
+
+MAX_TEXT_BYTES = 2**20
+
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -23,6 +27,16 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """A short file of the user's, such as a recipe."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES // 2**20} MB for a file of this kind")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text") from None
 
 
 def write_json(path: Path, content: Any) -> None:

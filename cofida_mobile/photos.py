@@ -42,19 +42,23 @@ def read_photo(path: Path, size: int, box: Box | None = None) -> Pixels:
     return read_photo_at(path, [size], box)[0]
 
 
-def read_photo_at(path: Path, sizes: Sequence[int], box: Box | None = None) -> list[Pixels]:
+def read_centre(path: Path, size: int, box: Box | None = None) -> Pixels:
+    """The central square, resized with a bicubic filter, as CLIP models take their photos."""
+    return read_photo_at(path, [size], box, centre=True)[0]
+
+
+def read_photo_at(path: Path, sizes: Sequence[int], box: Box | None = None, centre: bool = False) -> list[Pixels]:
     """Decode once and resize to each of `sizes`."""
+    resampling = Image.Resampling.BICUBIC if centre else Image.Resampling.BILINEAR
     try:
         with Image.open(path, formats=_FORMATS) as file:
-            region = _region(file, box)
+            region = _central_square(_region(file, box)) if centre else _region(file, box)
             if file.format in ("JPEG", "MPO"):
                 region = _decode_reduced(file, region, keep=2 * max(sizes))
             ImageOps.exif_transpose(file, in_place=True)
             photo = _opaque_8bit(file)
             # Colour is converted after the resize, where there are a few hundred times fewer pixels.
-            return [
-                _to_srgb(photo.resize((size, size), Image.Resampling.BILINEAR, region), file.info) for size in sizes
-            ]
+            return [_to_srgb(photo.resize((size, size), resampling, region), file.info) for size in sizes]
     except UnidentifiedImageError:
         raise InputError(f"{path}: not a JPEG, PNG, WebP or HEIC photo, or damaged") from None
     except Image.DecompressionBombError:
@@ -74,6 +78,12 @@ def _region(file: Image.Image, box: Box | None) -> Box:
     if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         raise ValueError(f"the lesion box {box} does not lie inside the upright {width}×{height} photo")
     return left, top, right, bottom
+
+
+def _central_square(region: Box) -> Box:
+    left, top, right, bottom = region
+    x, y, half = (left + right) / 2, (top + bottom) / 2, min(right - left, bottom - top) / 2
+    return x - half, y - half, x + half, y + half
 
 
 def _decode_reduced(file: Image.Image, region: Box, keep: int) -> Box:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
@@ -16,6 +17,15 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 def note(message: str) -> None:
     console.print(message)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    quiet, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = quiet
 
 
 def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[T]:

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from .description import BackboneName, Fraction, ImageSize, Width
 from .errors import InputError
+from .files import read_text
 from .records import Record, explain
 
 BUILT_IN = Path(__file__).with_name("recipes")
@@ -139,8 +140,8 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not a TOML file: {error}") from None
 
 

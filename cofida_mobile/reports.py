@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 BLUE, GREY, RED, AMBER = "#2563eb", "#94a3b8", "#dc2626", "#d97706"
@@ -15,7 +16,8 @@ def render_page(template: Path, **values: Any) -> str:
     """`template` extends page.html."""
     loader = FileSystemLoader([template.parent, Path(__file__).parent])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    return environment.get_template(template.name).render(**values)
+    with rc_context({"text.parse_math": False}):  # plots are labelled with the user's text, dollar signs and all
+        return environment.get_template(template.name).render(**values)
 
 
 def canvas(width: float, height: float, *grid: int, **options: Any) -> tuple[Figure, Any]:

@@ -6,13 +6,15 @@ They raise `InputError` for input that cannot be used, and `CheckFailedError` wh
 from ..errors import CheckFailedError, InputError
 from .cameras import calibrate, tune
 from .exporting import export, parity, parity_kit, parity_results, serve_app, serve_parity
-from .training import distill, pretrain, train
-from .using import evaluate, load_model, predict, threshold
+from .training import concepts, distill, pretrain, train
+from .using import compare, evaluate, load_model, predict, threshold
 
 __all__ = [
     "CheckFailedError",
     "InputError",
     "calibrate",
+    "compare",
+    "concepts",
     "distill",
     "evaluate",
     "export",

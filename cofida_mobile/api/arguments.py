@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..training.pretraining import Pretrained
 
 PathLike = Path | str
-_RESULT_OPENINGS = {".csv": "path,label,p_", ".json": '{\n  "model"', ".html": "<!doctype html><!-- cofida-mobile -->"}
+_RESULT_OPENINGS = {".csv": "path,label,p_", ".json": '{\n  "model', ".html": "<!doctype html><!-- cofida-mobile -->"}
 
 
 def as_paths(places: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -66,6 +66,11 @@ def check_result_file(path: PathLike | None, kind: str) -> None:
         with Path(path).open("rb") as file:
             if file.read(len(opening)) not in (opening.encode(), b""):
                 raise InputError(f"{path}: exists, and is not a {kind} result of this command; name another file")
+
+
+def check_free(out: PathLike, overwrite: bool) -> None:
+    if Path(out).exists() and not overwrite:
+        raise InputError(f"{out}: already exists; choose another --out, or add --overwrite")
 
 
 def check_choice(value: str, choices: object) -> None:

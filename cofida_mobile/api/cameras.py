@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..locate import locate_model
-from .arguments import PathLike, announce, as_paths, check_result_file, open_checkpoint, open_pretrained, open_recipe
+from .arguments import (
+    PathLike,
+    announce,
+    as_paths,
+    check_free,
+    check_result_file,
+    open_checkpoint,
+    open_pretrained,
+    open_recipe,
+)
 
 if TYPE_CHECKING:
     from ..calibration.profile import Profile
@@ -36,9 +45,8 @@ def calibrate(
     out = Path(out)
     if out.suffix.lower() == ".html" or meta_domains < 1:
         raise InputError(f"{out}: name a .json file for the profile, and at least one meta-domain")
+    check_free(out, overwrite)
     if not overwrite:
-        if out.exists():
-            raise InputError(f"{out}: already exists; choose another --out, or add --overwrite")
         check_result_file(out.with_suffix(".html"), ".html")
     path = locate_model(model)
     description = Description.parse(read_header(path), path)

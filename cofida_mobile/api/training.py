@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..choices import Protocol
+from ..errors import InputError
 from .arguments import (
     PathLike,
     check_choice,
+    check_free,
     open_checkpoint,
     open_pretrained,
     open_recipe,
 )
 
 if TYPE_CHECKING:
+    from ..concepts.table import Scored, Scorer
     from ..training.pipeline import Run
     from ..training.pretraining import Pretrained
 
@@ -90,3 +93,45 @@ def pretrain(
 
     checkpoint = open_checkpoint(model) if model else None
     return pretrain(read_data(Path(data)), RunFolder(Path(out)), open_recipe(recipe, None), checkpoint, overwrite)
+
+
+def concepts(
+    data: PathLike,
+    out: PathLike,
+    *,
+    scorer: PathLike = "starter",
+    concepts: PathLike | None = None,
+    overwrite: bool = False,
+) -> Scored:
+    """Write `data` as a table with concept scores, for `train`.
+
+    `scorer` is "starter", "monet" (from the hub) or a folder with MONET's files. For MONET, `concepts` may name a
+    text file with one concept on each line, and commas between its terms.
+    """
+    check_free(out, overwrite)
+    from ..concepts.table import score
+    from ..data import read_data
+    from ..files import write_atomically
+
+    dataset = read_data(Path(data))
+    scored, text = score(_open_scorer(scorer, concepts), dataset, Path(out))
+    write_atomically(Path(out), text)
+    return scored
+
+
+def _open_scorer(scorer: PathLike, concepts: PathLike | None) -> Scorer:
+    from ..concepts.monet import MILK10K_CONCEPTS, MonetScorer
+    from ..concepts.starter import StarterScorer
+    from ..files import read_text
+    from ..progress import note
+
+    if scorer == "starter":
+        if concepts:
+            raise InputError("the starter scores MILK10k's seven concepts only; for your own, add --scorer monet")
+        note("Scorer: the starter's concept head")
+        return StarterScorer()
+    if scorer != "monet" and not Path(scorer).is_dir():
+        raise InputError(f"{scorer}: neither a folder, nor one of starter, monet")
+    note(f"Scorer: {scorer}")
+    lines = read_text(Path(concepts)).splitlines() if concepts else MILK10K_CONCEPTS
+    return MonetScorer(None if scorer == "monet" else Path(scorer), lines)

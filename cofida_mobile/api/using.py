@@ -15,6 +15,7 @@ from .arguments import (
     announce,
     as_paths,
     check_choice,
+    check_free,
     check_result_file,
     check_sensitivity,
     open_checkpoint,
@@ -22,7 +23,10 @@ from .arguments import (
 
 if TYPE_CHECKING:
     from ..checkpoint import Checkpoint
+    from ..data import Dataset
+    from ..evaluation.analyses import Analyses
     from ..evaluation.classifier import Classifier
+    from ..evaluation.comparison import Comparison
     from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
     from ..evaluation.predict import Predictions
@@ -62,24 +66,80 @@ def evaluate(
     json: PathLike | None = None,
     report: PathLike | None = None,
     robustness: bool = False,
+    teacher: PathLike | None = None,
 ) -> Evaluation:
-    """Figures for each domain, leaving out the lesions that trained the model or set its threshold."""
-    check_choice(split, SplitChoice)
-    from ..data import read_data
-    from ..evaluation.evaluate import evaluate
-    from ..files import write_atomically, write_json
+    """Figures for each domain and skin tone, leaving out the lesions that trained the model or set its threshold.
 
+    With the model's `teacher`, the report also shows what the two have learnt from the concepts.
+    """
+    from ..evaluation.comparison import compare
+    from ..evaluation.evaluate import labelled, unmet
+
+    if teacher and not report:
+        raise InputError("the analyses of a teacher are plots: add --report")
+    (classifier,), (dataset,) = _open_for_evaluation([model], [data], split, json, report)
+    analyses = None
+    if teacher:
+        from ..evaluation.analyses import analyse
+        from ..progress import silenced
+
+        with silenced():  # the evaluation itself says the same
+            student, photos = open_checkpoint(model).student, labelled(unmet(classifier, dataset, split)[0])[0]
+        analyses = analyse(student, open_checkpoint(teacher, "teacher").teacher, photos)
+    comparison = compare([classifier], [dataset], split, robustness)
+    _write_results(comparison.evaluations[0], json, comparison, report, analyses)
+    return comparison.evaluations[0]
+
+
+def compare(
+    data: PathLike | Sequence[PathLike],
+    *,
+    models: PathLike | Sequence[PathLike] = (),
+    split: SplitChoice = "all",
+    json: PathLike | None = None,
+    report: PathLike | None = None,
+    robustness: bool = False,
+) -> Comparison:
+    """`evaluate` for each model on each data set, with the mean and deviation over the models."""
+    from ..evaluation.comparison import compare
+
+    classifiers, sets = _open_for_evaluation(as_paths(models) or [None], as_paths(data), split, json, report)
+    comparison = compare(classifiers, sets, split, robustness)
+    _write_results(comparison, json, comparison, report)
+    return comparison
+
+
+def _open_for_evaluation(
+    models: Sequence[PathLike | None],
+    data: Sequence[PathLike],
+    split: SplitChoice,
+    json: PathLike | None,
+    report: PathLike | None,
+) -> tuple[list[Classifier], list[Dataset]]:
+    from ..data import read_data
+
+    check_choice(split, SplitChoice)
     check_result_file(json, ".json")
     check_result_file(report, ".html")
-    dataset = read_data(Path(data))
-    evaluation = evaluate(load_model(model), dataset, split, robustness)
+    sets = [read_data(Path(place)) for place in data]
+    return [load_model(model) for model in models], sets
+
+
+def _write_results(
+    figures: Evaluation | Comparison,
+    json: PathLike | None,
+    comparison: Comparison,
+    report: PathLike | None,
+    analyses: Analyses | None = None,
+) -> None:
+    from ..files import write_atomically, write_json
+
     if json:
-        write_json(Path(json), asdict(evaluation))
+        write_json(Path(json), asdict(figures))
     if report:
         from ..evaluation.report import render
 
-        write_atomically(Path(report), render(evaluation))
-    return evaluation
+        write_atomically(Path(report), render(comparison, analyses))
 
 
 def threshold(
@@ -93,8 +153,7 @@ def threshold(
 ) -> tuple[Checkpoint, Metrics]:
     """Copy a checkpoint with a new threshold. Returns it, with its figures on the photos that set it."""
     check_sensitivity(sensitivity)
-    if Path(out).exists() and not overwrite:
-        raise InputError(f"{out}: already exists; choose another --out, or add --overwrite")
+    check_free(out, overwrite)
     from ..data import read_data
     from ..evaluation.rethreshold import rethreshold
 

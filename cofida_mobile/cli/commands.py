@@ -82,16 +82,40 @@ def pretrain(
 
 
 @app.command()
-def evaluate(
+def concepts(
     data: Data,
-    model: AnyModel = None,
+    out: Annotated[Path, Option(help="The table to write, a .csv file that `train` reads.")],
+    scorer: Annotated[str, Option(help="starter, monet (from the hub), or a folder with MONET's files.")] = "starter",
+    concepts: Annotated[
+        Path | None, Option(help="For MONET: a text file with a concept on each line. Default: MILK10k's seven.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score photos for concepts such as pigment and ulceration, for the teacher."""
+    show.scored(api.concepts(data, out, scorer=scorer, concepts=concepts, overwrite=overwrite))
+
+
+@app.command()
+def evaluate(
+    data: Annotated[list[Path], Argument(help="Public sets' folders, folders of class subfolders, or tables.")],
+    model: Annotated[
+        list[Path] | None,
+        Option(help="A checkpoint, a run, a .tflite or an .mlpackage; repeat it for seeds. Default: the starter."),
+    ] = None,
     split: Annotated[SplitChoice, Option(help="`all` leaves out the lesions that shaped the model.")] = "all",
     json: Annotated[Path | None, Option(help="Also write the figures to this file.")] = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report to this file.")] = None,
     robustness: Annotated[bool, Option("--robustness", help="Also measure under five degradations.")] = False,
+    teacher: Annotated[Path | None, Option(help="The model's teacher or run, for four analyses in the report.")] = None,
 ) -> None:
-    """Measure a model on labelled photos."""
-    show.evaluation(api.evaluate(data, model=model, split=split, json=json, report=report, robustness=robustness))
+    """Measure models on labelled photos."""
+    options: dict = {"split": split, "json": json, "report": report, "robustness": robustness}
+    if len(data) == 1 and len(model or ()) <= 1:
+        show.evaluation(api.evaluate(data[0], model=model[0] if model else None, teacher=teacher, **options))
+    elif teacher:
+        raise api.InputError("--teacher goes with one model and one data set")
+    else:
+        show.comparison(api.compare(data, models=model or (), **options))
 
 
 @app.command()

@@ -13,11 +13,16 @@ if TYPE_CHECKING:
     from ..calibration.profile import Profile
     from ..calibration.tuning import Tuned
     from ..checkpoint import Checkpoint
+    from ..concepts.table import Scored
+    from ..evaluation.comparison import Comparison
     from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
     from ..evaluation.predict import Predictions
     from ..export.parity.results import Parity
     from ..training.pipeline import Run
+
+_MAIN_FIGURES = ("auroc", "recall", "specificity", "accuracy", "macro_f1")
+_INTERVALS = "In brackets: 95% intervals, by a bootstrap over lesions."
 
 
 def run(result: Run) -> None:
@@ -32,13 +37,34 @@ def evaluation(result: Evaluation) -> None:
         f"Model {result.model} ({result.protocol} protocol) flags {' or '.join(result.positive)} "
         f"at {result.threshold:.4f}. Split: {result.split}."
     )
-    _metrics(result.domains)
+    _metrics(result.domains, every_figure=True)
+    for domain, tones in result.skin_tones.items():
+        print(f"\nBy skin tone, on {domain}:")
+        _table_of(tones, "tone", _MAIN_FIGURES[:3])
     for domain, curves in result.robustness.items():
         print(f"\nRobustness on {domain}:")
         _metrics(
             {f"{kind} {point.amount:g}": point.metrics for kind, curve in curves.items() for point in curve[1:]},
             "degradation",
         )
+
+
+def comparison(result: Comparison) -> None:
+    from ..evaluation.metrics import TITLES
+
+    first = result.evaluations[0]
+    protocols = ", ".join(dict.fromkeys(evaluation.protocol for evaluation in result.evaluations))
+    print(f"Flagging {' or '.join(first.positive)} at each model's threshold ({protocols}). Split: {first.split}.")
+    table(["data", "domain", "model", "photos", "positive", *TITLES.values()], result.rows())
+    print(_INTERVALS)
+    if any(metrics.auroc is None for each in result.evaluations for metrics in each.domains.values()):
+        print("Where the photos are of one class only, AUROC cannot be measured.")
+
+
+def scored(result: Scored) -> None:
+    columns = zip(result.names, result.scores.T, strict=True)
+    table(["concept", "mean", "deviation"], ([name, f"{c.mean():.3f}", f"{c.std():.3f}"] for name, c in columns))
+    print(f"Wrote {result.path}: {len(result.scores)} photos, with model-labelled scores.", *result.terms, sep="\n")
 
 
 def profile(result: Profile, out: Path) -> None:
@@ -104,11 +130,26 @@ def failed_parity() -> Iterator[None]:
         raise
 
 
-def _metrics(domains: dict[str, Metrics], heading: str = "domain") -> None:
-    names = ["auroc", "recall", "specificity", "accuracy", "macro_f1"]
-    rows = ([domain, str(m.n), str(m.positives), *(m.shown(n) for n in names)] for domain, m in domains.items())
-    table([heading, "photos", "positive", "AUROC", "recall", "specificity", "accuracy", "macro F1"], rows)
-    print("In brackets: 95% intervals, by a bootstrap over lesions.")
+def _table_of(groups: dict[str, Metrics], heading: str, names: Sequence[str]) -> None:
+    from ..evaluation.metrics import TITLES
+
+    rows = ([group, str(m.n), str(m.positives), *map(m.shown, names)] for group, m in groups.items())
+    table([heading, "photos", "positive", *(TITLES[name] for name in names)], rows)
+
+
+def _metrics(domains: dict[str, Metrics], heading: str = "domain", every_figure: bool = False) -> None:
+    from ..evaluation.metrics import TITLES
+
+    if every_figure:  # too many for one line, so the domains stand side by side
+        counts = [
+            ["photos", *(str(m.n) for m in domains.values())],
+            ["positive", *(str(m.positives) for m in domains.values())],
+        ]
+        figures = ([title, *(m.shown(name) for m in domains.values())] for name, title in TITLES.items())
+        table(["", *domains], [*counts, *figures])
+    else:
+        _table_of(domains, heading, _MAIN_FIGURES)
+    print(_INTERVALS)
     for domain, metrics in domains.items():
         if metrics.auroc is None:
             print(f"{domain}: has photos of one class only, so AUROC cannot be measured.")

@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
-from . import ddi, folders, ham10000, milk10k, pad_ufes_20, plain_table
+from . import ddi, derm7pt, fitzpatrick17k, folders, ham10000, midas, milk10k, pad_ufes_20, plain_table
 from .samples import Dataset, Sample, Split
 
 __all__ = ["Dataset", "Sample", "Split", "read_data"]
 
 # Tried in order. Each returns None for a folder that is not its own.
-PUBLIC_SETS = (milk10k.read, pad_ufes_20.read, ham10000.read, ddi.read)
+PUBLIC_SETS = (milk10k.read, pad_ufes_20.read, ham10000.read, ddi.read, derm7pt.read, fitzpatrick17k.read, midas.read)
 
 
 def read_data(path: Path, labelled: bool = True) -> Dataset:

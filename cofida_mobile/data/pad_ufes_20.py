@@ -10,10 +10,8 @@ TERMS = "Trained on PAD-UFES-20 (Pacheco et al. 2020, CC BY 4.0)."
 
 
 def read(folder: Path) -> Dataset | None:
-    table = table_named(folder, "metadata.csv")
-    if table is None or b"img_id" not in table.read_bytes()[:10_000].lower():  # many folders have a metadata.csv
-        return None
-    return read_public(table, ["img_id", "diagnostic", "patient_id"], TERMS, _sample)
+    table = table_named(folder, "metadata.csv", holding="img_id")
+    return read_public(table, ["img_id", "diagnostic", "patient_id"], TERMS, _sample) if table else None
 
 
 def _sample(row: Row, photo: Path) -> Sample:

@@ -11,9 +11,10 @@ from .splits import SPLIT_NAMES
 from .tables import Row, parse_rows, read_table
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
-COLUMNS = ("path", "label", "group", "domain", "split", "skin_tone", *BOX)
+COLUMNS = ("path", "label", "group", "domain", "split", "skin_tone", "lesion", "lesion_id", "terms", *BOX)
 CONCEPT = "concept_"
-_GROUP_LOOKALIKES = ("lesion", "lesion_id", "patient", "patient_id")
+TERMS_SEPARATOR = " | "
+_GROUP_LOOKALIKES = ("patient", "patient_id")
 
 
 def read(table: Path) -> Dataset:
@@ -24,13 +25,39 @@ def read(table: Path) -> Dataset:
     unused = [name for name in columns if name not in COLUMNS and name not in concepts]
     if "group" not in columns and (lookalikes := [name for name in unused if name in _GROUP_LOOKALIKES]):
         raise InputError(
-            f"{table}: has {lookalikes[0]!r} but no 'group' column; rename it, or one lesion's photos "
+            f"{table}: has {lookalikes[0]!r} but no 'group' column; rename it, or one patient's photos "
             "could land on both sides of the split"
         )
     if unused:
         note(f"{table}: columns not used: {', '.join(unused)}")
     samples, problems = parse_rows(rows, lambda row: _sample(row, table.parent, "domain" in columns, concepts))
-    return Dataset.of(table, samples, problems, tuple(name.removeprefix(CONCEPT) for name in concepts))
+    terms = dict.fromkeys(term for row in rows for term in row["terms"].split(TERMS_SEPARATOR) if term)
+    names = tuple(name.removeprefix(CONCEPT) for name in concepts)
+    return Dataset.of(table, samples, problems + _lesions_with_two_labels(table, rows), names, tuple(terms))
+
+
+def _lesion(row: Row) -> str:
+    return (row["lesion"] or row["lesion_id"]).casefold()
+
+
+def _lesions_with_two_labels(table: Path, rows: list[Row]) -> list[str]:
+    """A group may be a patient with several lesions, so only a stated lesion with two labels is surely a mistake."""
+    first: dict[tuple[str, str], Row] = {}
+    problems, groups = [], {}
+    for row in rows:
+        if row["label"] and any(key := (row["group"].casefold(), _lesion(row))):
+            earlier = first.setdefault(key, row)
+            if earlier["label"] != row["label"] and canonical(earlier["label"]) != canonical(row["label"]):
+                if _lesion(row):
+                    problems.append(f"{row.where}: {row['label']!r}, but {earlier['label']!r} for that lesion before")
+                else:
+                    groups[row["group"]] = f"{row['group']} ({earlier['label']}, {row['label']})"
+    if groups:
+        note(
+            f"Warning: {table}: {len(groups)} groups have two labels, such as {next(iter(groups.values()))}. That is "
+            "right for a patient, and a mistake for a lesion; with a `lesion` column, such mistakes are refused."
+        )
+    return problems
 
 
 def _sample(row: Row, folder: Path, has_domains: bool, concepts: list[str]) -> Sample:
@@ -43,7 +70,7 @@ def _sample(row: Row, folder: Path, has_domains: bool, concepts: list[str]) -> S
     return Sample(
         path=folder / row["path"].replace("\\", "/"),
         label=canonical(row["label"]) or None,
-        group=row["group"].casefold() or None,
+        group=row["group"].casefold() or _lesion(row) or None,
         domain=row["domain"].casefold() or DEFAULT_DOMAIN,
         split=SPLIT_NAMES.get(split),
         skin_tone=row["skin_tone"] or None,

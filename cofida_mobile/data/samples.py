@@ -68,6 +68,11 @@ class Dataset:
         return replace(self, samples=tuple(samples), concepts=names)
 
     @property
+    def name(self) -> str:
+        """For reports, which must not give away where the data lies."""
+        return self.origin.resolve().name
+
+    @property
     def domains(self) -> list[str]:
         return sorted({sample.domain for sample in self.samples})
 

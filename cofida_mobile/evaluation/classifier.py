@@ -1,13 +1,13 @@
 """The one thing that evaluation needs of a model: pixels in, probabilities out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from ..data import Sample
-from ..data.cache import batched, decode_all
+from ..data.cache import BATCH, batched, decode_all
 from ..description import Description, Probabilities
 from ..errors import CheckFailedError
 from ..photos import Pixels
@@ -25,10 +25,19 @@ class Classifier(Protocol):
 
 def classify(model: Classifier, samples: Sequence[Sample]) -> Probabilities:
     photos = (pixels for (pixels,) in decode_all(samples, [model.description.preprocessing.size]))
-    return checked(model, np.concatenate([model.probabilities(batch) for batch in batched(photos)]))
+    return np.concatenate([answer(model, batch, part) for batch, part in with_samples(photos, samples)])
 
 
-def checked(model: Classifier, probabilities: Probabilities) -> Probabilities:
+def with_samples(photos: Iterable[Pixels], samples: Sequence[Sample]) -> Iterator[tuple[Pixels, Sequence[Sample]]]:
+    return ((batch, samples[BATCH * number : BATCH * (number + 1)]) for number, batch in enumerate(batched(photos)))
+
+
+def answer(model: Classifier, pixels: Pixels, samples: Sequence[Sample]) -> Probabilities:
+    if model.description.role == "teacher":
+        concepts = np.array([sample.concepts for sample in samples], np.float32)
+        probabilities = model.teachers_probabilities(pixels, concepts)  # type: ignore[attr-defined]
+    else:
+        probabilities = model.probabilities(pixels)
     if not np.isfinite(probabilities).all():  # NaN is below every threshold, and would read as "not flagged"
         raise CheckFailedError(f"{model.path}: its answers are not numbers; the model is damaged")
     return probabilities

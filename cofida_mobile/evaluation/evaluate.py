@@ -8,53 +8,78 @@ from ..choices import Protocol, SplitChoice
 from ..data import Dataset
 from ..data.labels import class_indices
 from ..data.splits import lesion_numbers, with_splits
+from ..description import Probabilities
 from ..errors import InputError
 from ..history import History
 from ..progress import note
 from .classifier import Classifier, classify
+from .curves import Curves
 from .metrics import Metrics, measure
 from .robustness import Degraded, classify_degraded
+
+NO_TONE = "not stated"
+MAX_TONES = 20
 
 
 @dataclass(frozen=True)
 class Evaluation:
     model: str  # its identity
+    data: str
     protocol: Protocol
+    classes: tuple[str, ...]
     positive: tuple[str, ...]
     threshold: float
     split: SplitChoice
     left_out: int | None  # photos of lesions that the model has met; None where that is unknown
     unlabelled: int
     domains: dict[str, Metrics]
+    skin_tones: dict[str, dict[str, Metrics]]  # by domain and tone, where the data states tones
+    curves: dict[str, Curves]  # by domain
     robustness: dict[str, dict[str, list[Degraded]]]  # by domain and degradation; empty unless asked for
 
 
-def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: bool = False) -> Evaluation:
+def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: bool, name: str) -> Evaluation:
     description = model.description
     class_indices(data, description.task)  # data for another task stops here
-    data, left_out = unmet(model, data, split)
+    data, left_out = unmet(model, data.with_concepts(description.architecture.concepts), split)
     data, unlabelled = labelled(data)
     classes, lesions = class_indices(data, description.task), lesion_numbers(data)
     probabilities = classify(model, data.samples)
     degraded = classify_degraded(model, data.samples) if robustness else {}
-    domains: dict[str, Metrics] = {}
-    curves: dict[str, dict[str, list[Degraded]]] = {}
-    for name in data.domains:
-        rows = np.array([sample.domain == name for sample in data.samples])
-        domains[name] = measure(description, probabilities[rows], classes[rows], lesions[rows])
+    tones = np.array([sample.skin_tone or NO_TONE for sample in data.samples])
+
+    def figures(rows: np.ndarray, answers: Probabilities = probabilities) -> Metrics:
+        return measure(description, answers[rows], classes[rows], lesions[rows])
+
+    domains, skin_tones, curves = {}, {}, {}
+    falls: dict[str, dict[str, list[Degraded]]] = {}
+    for domain in data.domains:
+        rows = np.array([sample.domain == domain for sample in data.samples])
+        domains[domain], curves[domain] = figures(rows), Curves.of(description, probabilities[rows], classes[rows])
+        if (found := np.unique(tones[rows]).tolist()) != [NO_TONE]:
+            if len(found) > MAX_TONES:
+                note(
+                    f"{data.origin}: skin_tone has {len(found)} values; for figures by tone, use {MAX_TONES} or fewer."
+                )
+            else:
+                skin_tones[domain] = {tone: figures(rows & (tones == tone)) for tone in found}
         for (kind, amount), answers in degraded.items():
-            curve = curves.setdefault(name, {}).setdefault(kind, [Degraded(0.0, domains[name])])
-            curve.append(Degraded(amount, measure(description, answers[rows], classes[rows], lesions[rows])))
+            curve = falls.setdefault(domain, {}).setdefault(kind, [Degraded(0.0, domains[domain])])
+            curve.append(Degraded(amount, figures(rows, answers)))
     return Evaluation(
         model=model.identity,
+        data=name,
         protocol=description.protocol,
+        classes=description.task.classes,
         positive=description.task.positive,
         threshold=description.threshold.value,
         split=split,
         left_out=left_out,
         unlabelled=unlabelled,
         domains=domains,
-        robustness=curves,
+        skin_tones=skin_tones,
+        curves=curves,
+        robustness=falls,
     )
 
 

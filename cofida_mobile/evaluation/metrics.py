@@ -1,14 +1,20 @@
 """Accuracy figures, as fractions. A figure that the photos cannot give is None, never NaN."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..description import Description, Probabilities, Scores
+from .bootstrap import Interval, interval, resamples
 
 Flags = NDArray[np.bool_]
-RESAMPLES = 1000
+BINS = 10  # of equal width, for calibration
+TITLES = {
+    "auroc": "AUROC", "recall": "recall", "specificity": "specificity", "precision": "precision", "f1": "F1",
+    "ece": "ECE", "accuracy": "accuracy", "macro_f1": "macro F1",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -18,28 +24,37 @@ class Metrics:
     auroc: float | None
     recall: float | None
     specificity: float | None
-    accuracy: float | None
+    precision: float | None
+    f1: float | None
+    ece: float | None  # expected calibration error of the positive classes' probability
+    accuracy: float | None  # this and the next are over all classes; the others, of flagged against not
     macro_f1: float | None
-    intervals: dict[str, tuple[float, float]]  # 95%, by a bootstrap over lesions or patients
+    intervals: dict[str, Interval]  # 95%, by a bootstrap over lesions or patients
 
     def shown(self, name: str) -> str:
         if (value := getattr(self, name)) is None:
             return "-"
-        interval = self.intervals.get(name)
-        return f"{value:.3f}" + (" ({:.3f}–{:.3f})".format(*interval) if interval else "")
+        bounds = self.intervals.get(name)
+        return f"{value:.3f}" + (" ({:.3f}–{:.3f})".format(*bounds) if bounds else "")
 
 
 def auroc(positive: Flags, scores: Scores, weights: NDArray | None = None) -> float | None:
     """The chance that a positive photo scores above a negative one; a tie counts half."""
-    return _auroc_of_ranks(positive, np.unique(scores, return_inverse=True)[1], weights)
+    return _number(auroc_by_weights(positive, scores)(np.ones(len(scores)) if weights is None else weights))
 
 
-def _auroc_of_ranks(positive: Flags, ranks: NDArray, weights: NDArray | None) -> float | None:
-    # With ranks made once, a bootstrap resample is a change of weights and needs no sorting.
-    weights = np.ones(len(ranks)) if weights is None else weights
-    ups, downs = np.bincount(ranks, weights * positive), np.bincount(ranks, weights * ~positive)
-    pairs = ups.sum() * downs.sum()
-    return float(ups @ (downs.cumsum() - downs / 2) / pairs) if pairs else None
+def auroc_by_weights(positive: Flags, scores: Scores) -> Callable[[NDArray], NDArray]:
+    """Sorts once, and then gives the AUROC under each row of weights, or NaN."""
+    ups, downs = np.flatnonzero(positive), np.flatnonzero(~positive)
+    downs = downs[np.argsort(scores[downs])]
+    below, up_to = (np.searchsorted(scores[downs], scores[ups], side) for side in ("left", "right"))
+
+    def figure(weights: NDArray) -> NDArray:
+        passed = np.insert(weights[..., downs].cumsum(axis=-1), 0, 0, axis=-1)
+        wins = (weights[..., ups] * (passed[..., below] + passed[..., up_to])).sum(axis=-1) / 2
+        return _ratio(wins, weights[..., ups].sum(axis=-1) * passed[..., -1])
+
+    return figure
 
 
 def decide(description: Description, probabilities: Probabilities) -> NDArray[np.intp]:
@@ -50,46 +65,51 @@ def decide(description: Description, probabilities: Probabilities) -> NDArray[np
     return np.where(on_side, probabilities, -1).argmax(axis=1)
 
 
+def calibration_bins(scores: Scores) -> NDArray[np.intp]:
+    return np.minimum(scores * BINS, BINS - 1).astype(np.intp)
+
+
 def measure(description: Description, probabilities: Probabilities, classes: NDArray, groups: NDArray) -> Metrics:
     """`classes` holds each photo's true class, and `groups` a number for its lesion or patient."""
     task = description.task
-    answers = decide(description, probabilities)
+    answers, scores = decide(description, probabilities), task.scores(probabilities)
     positive, flagged = np.isin(classes, task.positive_indices), np.isin(answers, task.positive_indices)
-    ranks = np.unique(task.scores(probabilities), return_inverse=True)[1]
+    area = auroc_by_weights(positive, scores)
+    outcomes = np.eye(4)[2 * positive + flagged]
+    gaps = np.eye(BINS)[calibration_bins(scores)] * (positive - scores)[:, None]
+    # A diagnosis that the model has no class for counts as a negative above, and not at all here.
+    truths, said = (np.eye(len(task.classes))[which.clip(0)] * (classes >= 0)[:, None] for which in (classes, answers))
+    agreed, either = truths * said, truths + said
 
-    def figures(weights: NDArray) -> dict[str, float | None]:
-        def share(hits: Flags, among: Flags) -> float | None:
-            return float(weights @ (hits & among) / total) if (total := weights @ among) else None
-
+    def figures(weights: NDArray) -> dict[str, NDArray]:
+        cleared, false_flags, missed, found = (weights @ outcomes).T
+        right, counted = weights @ agreed, weights @ either
         return {
-            "auroc": _auroc_of_ranks(positive, ranks, weights),
-            "recall": share(flagged, positive),
-            "specificity": share(~flagged, ~positive),
+            "auroc": area(weights),
+            "recall": _ratio(found, found + missed),
+            "specificity": _ratio(cleared, cleared + false_flags),
+            "precision": _ratio(found, found + false_flags),
+            "f1": _ratio(2 * found, 2 * found + false_flags + missed),
+            "ece": _ratio(np.abs(weights @ gaps).sum(axis=1), weights.sum(axis=1)),
+            "accuracy": _ratio(2 * right.sum(axis=1), counted.sum(axis=1)),
+            "macro_f1": _ratio(np.nansum(_ratio(2 * right, counted), axis=1), (counted > 0).sum(axis=1)),
         }
 
-    groups = np.unique(groups, return_inverse=True)[1]
-    count = groups.max() + 1
-    random = np.random.default_rng(0)
-    resampled = [
-        figures(np.bincount(random.integers(count, size=count), minlength=count)[groups]) for _ in range(RESAMPLES)
-    ]
-    exact = figures(np.ones(len(classes)))
-    intervals = {}
-    for name in exact:
-        if values := [value for draw in resampled if (value := draw[name]) is not None]:
-            low, high = np.percentile(values, [2.5, 97.5])
-            intervals[name] = (float(low), float(high))
-    placed = classes >= 0  # a diagnosis that the model has no class for still counts as a negative above
-    answers, truths = answers[placed], classes[placed]
-    f1 = [
-        2 * np.sum((answers == c) & (truths == c)) / (np.sum(answers == c) + np.sum(truths == c))
-        for c in np.union1d(answers, truths)
-    ]
-    return Metrics(
-        n=len(classes),
-        positives=int(positive.sum()),
-        **exact,
-        accuracy=float(np.mean(answers == truths)) if f1 else None,
-        macro_f1=float(np.mean(f1)) if f1 else None,
-        intervals=intervals,
-    )
+    exact = {name: _number(values[0]) for name, values in figures(np.ones((1, len(classes)))).items()}
+    blocks = list(map(figures, resamples(groups)))
+    bounds = {name: interval(np.concatenate([block[name] for block in blocks])) for name in exact}
+    # When every photo of a small group is right, so is every resample, and its interval would claim certainty.
+    for name, among in (("recall", positive), ("specificity", ~positive), ("precision", flagged)):
+        if exact[name] in (0, 1):
+            reach = 0.025 ** (1 / len(np.unique(groups[among])))  # Clopper and Pearson's exact bound
+            bounds[name] = (reach, 1.0) if exact[name] else (0.0, 1 - reach)
+    intervals = {name: pair for name, pair in bounds.items() if pair}
+    return Metrics(n=len(classes), positives=int(positive.sum()), **exact, intervals=intervals)
+
+
+def _ratio(part: NDArray, whole: NDArray) -> NDArray:
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def _number(value: NDArray) -> float | None:
+    return None if np.isnan(value) else float(value)

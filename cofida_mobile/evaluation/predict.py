@@ -1,13 +1,13 @@
 """A model's answer for each photo."""
 
-import csv
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..data import Sample
 from ..data.folders import photos_in
+from ..errors import InputError
+from ..spreadsheets import path_cell, text_cell, to_csv
 from .classifier import Classifier, classify
 from .metrics import decide
 
@@ -29,17 +29,16 @@ class Predictions:
     photos: list[Prediction]
 
     def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(["path", "label", *(f"p_{name}" for name in self.photos[0].probabilities)])
-        for photo in self.photos:
-            # A spreadsheet runs a cell that starts like a formula. "./" disarms a path and keeps it valid.
-            path, label = _as_text(str(photo.path), "./"), _as_text(photo.label, "'")
-            writer.writerow([path, label, *(f"{value:.6f}" for value in photo.probabilities.values())])
-        return text.getvalue()
+        photos = self.photos
+        columns = {"path": [path_cell(p.path) for p in photos], "label": [text_cell(p.label) for p in photos]}
+        for name in photos[0].probabilities:
+            columns[f"p_{name}"] = [f"{photo.probabilities[name]:.6f}" for photo in photos]
+        return to_csv(columns)
 
 
 def predict(model: Classifier, places: Sequence[Path]) -> Predictions:
+    if model.description.role == "teacher":
+        raise InputError(f"{model.path}: this is a teacher; use the run's student.safetensors")
     paths = photos_in(places)
     description = model.description
     task = description.task
@@ -52,7 +51,3 @@ def predict(model: Classifier, places: Sequence[Path]) -> Predictions:
         )
     ]
     return Predictions(model.identity, task.positive, description.threshold.value, photos)
-
-
-def _as_text(cell: str, prefix: str) -> str:
-    return prefix + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Sample
-from ..data.cache import batched, decode_all
+from ..data.cache import decode_all
 from ..degradations import degrade
 from ..description import Probabilities
-from .classifier import Classifier, checked
+from .classifier import Classifier, answer, with_samples
 from .metrics import Metrics
 
 # Blur is in pixels at an input size of 192, noise in levels of 255, and overexposure in stops.
@@ -39,8 +39,9 @@ def classify_degraded(model: Classifier, samples: Sequence[Sample]) -> dict[tupl
     answers: dict[tuple[str, float], list[Probabilities]] = {
         (kind, amount): [] for kind, amounts in STRENGTHS.items() for amount in amounts
     }
-    for batch in batched(pixels for (pixels,) in decode_all(samples, [size], "Degrading photos")):
+    photos = (pixels for (pixels,) in decode_all(samples, [size], "Degrading photos"))
+    for batch, part in with_samples(photos, samples):
         for (kind, amount), parts in answers.items():
             spoilt = [degrade(photo, kind, amount_at(kind, amount, size), random) for photo in batch]
-            parts.append(model.probabilities(np.stack(spoilt)))
-    return {key: checked(model, np.concatenate(parts)) for key, parts in answers.items()}
+            parts.append(answer(model, np.stack(spoilt), part))
+    return {key: np.concatenate(parts) for key, parts in answers.items()}

@@ -1,0 +1,97 @@
+"""Scores for any concept from MONET (Kim et al. 2024), a CLIP model of skin images."""
+
+import math
+import re
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor
+
+from ..data import Sample
+from ..data.cache import batched, each_photo
+from ..errors import InputError
+from ..photos import read_centre
+from ..training.hardware import create_accelerator
+
+HUB_NAME = "chanwkim/monet"
+TERMS = "Concept scores from MONET (Kim et al. 2024, CC BY-NC-SA): non-commercial use only."
+TEMPLATES = ("This is skin image", "This is dermatology image", "This is image")
+LOGIT_SCALE = math.exp(4.5944)
+MAX_CONCEPTS = 1000
+MILK10K_CONCEPTS = (
+    "erythema", "gel, water drop, fluid, dermoscopy liquid", "hair", "pigmented",
+    "skin markings, pen ink, purple pen", "ulceration, crust", "vasculature, vessels",
+)  # fmt: skip
+
+
+class MonetScorer:
+    terms: tuple[str, ...] = (TERMS,)
+
+    def __init__(self, folder: Path | None, concepts: Sequence[str]) -> None:
+        """Each concept is its terms, between commas. With no `folder`, the weights come from the hub."""
+        wordings = _by_name(concepts)
+        self.names = tuple(wordings)
+        if not find_spec("transformers"):
+            raise InputError('MONET needs transformers: install cofida-mobile with its "monet" extra')
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        source = str(folder.resolve()) if folder else HUB_NAME
+        try:
+            model, loading = transformers.CLIPModel.from_pretrained(source, output_loading_info=True)
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+        except Exception as error:  # the hub's client raises types of its own, and of its HTTP library
+            raise InputError(f"{source}: cannot load a CLIP model from there: {str(error).splitlines()[0]}") from None
+        if loading["missing_keys"] or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+            raise InputError(f"{source}: lacks part of a CLIP model's weights, or its tokenizer")
+        self.model = model.float().to(create_accelerator().device).eval()
+        self.neutral = self._embed(TEMPLATES)
+        # Similarity is linear, so the mean over a concept's terms can be taken here: concepts × templates × d.
+        self.prompts = torch.stack(
+            [
+                torch.stack([self._embed([f"{start} of {term}" for term in terms]).mean(dim=0) for start in TEMPLATES])
+                for terms in wordings.values()
+            ]
+        )
+
+    @torch.no_grad()
+    def scores(self, samples: tuple[Sample, ...]) -> NDArray:
+        size = self.model.config.vision_config.image_size
+        photos = each_photo(lambda sample: read_centre(sample.path, size, sample.box), samples, "Scoring photos")
+        mean, std = (self.neutral.new_tensor(values) for values in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
+        rows = []
+        for batch in batched(photos):
+            pixels = ((torch.from_numpy(batch).to(mean.device) / 255 - mean) / std).permute(0, 3, 1, 2)
+            images = F.normalize(self.model.visual_projection(self.model.vision_model(pixels).pooler_output))
+            # A softmax between two similarities is the sigmoid of their difference.
+            ahead = torch.einsum("nd,ctd->nct", images, self.prompts - self.neutral)
+            rows.append((LOGIT_SCALE * ahead).sigmoid().mean(dim=2).cpu().numpy())
+        return np.concatenate(rows)
+
+    @torch.no_grad()
+    def _embed(self, texts: Sequence[str]) -> Tensor:
+        longest = self.model.config.text_config.max_position_embeddings
+        tokens = self.tokenizer(list(texts), padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        tokens = tokens.to(self.model.device)
+        pooled = self.model.text_model(tokens["input_ids"], tokens["attention_mask"]).pooler_output
+        return F.normalize(self.model.text_projection(pooled))
+
+
+def _by_name(concepts: Sequence[str]) -> dict[str, list[str]]:
+    """A concept is named by its terms, as in MILK10k: "ulceration, crust" is `ulceration_crust`."""
+    wordings: dict[str, list[str]] = {}
+    for concept in concepts:
+        if name := re.sub(r"[\W_]+", "_", concept.casefold()).strip("_"):
+            if name in wordings:
+                raise InputError(f"the concept {concept.strip()!r} is listed twice")
+            wordings[name] = [term.strip() for term in re.split("[,;\t]", concept) if term.strip()]
+    if not 0 < len(wordings) <= MAX_CONCEPTS:
+        raise InputError(f"the list has {len(wordings)} concepts; give 1 to {MAX_CONCEPTS}, one on each line")
+    return wordings

@@ -1,0 +1,72 @@
+"""Several models, such as one recipe's seeds, on several data sets."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from ..choices import SplitChoice
+from ..data import Dataset
+from ..errors import InputError
+from .classifier import Classifier
+from .evaluate import Evaluation, evaluate
+from .metrics import TITLES, Metrics
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Over the models, on one domain of one data set."""
+
+    data: str
+    domain: str
+    mean: dict[str, float]
+    deviation: dict[str, float]
+
+    def shown(self, name: str) -> str:
+        return f"{self.mean[name]:.3f} ± {self.deviation[name]:.3f}" if name in self.mean else "-"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    models: list[str]  # their identities
+    data: list[str]
+    evaluations: list[Evaluation]  # each model on the first data set, then each on the next
+    spreads: list[Spread]  # empty for one model
+
+    def rows(self) -> list[list[str]]:
+        rows, places = [], _by_place(self.evaluations)
+        spreads = {(spread.data, spread.domain): spread for spread in self.spreads}
+        for place, found in places.items():
+            rows += [[*place, model, str(m.n), str(m.positives), *map(m.shown, TITLES)] for model, m in found]
+            if place in spreads:
+                rows.append([*place, "mean ± SD", "", "", *map(spreads[place].shown, TITLES)])
+        return rows
+
+
+def compare(models: Sequence[Classifier], sets: Sequence[Dataset], split: SplitChoice, robustness: bool) -> Comparison:
+    if len({model.description.task.positive for model in models}) > 1:
+        listed = "; ".join(f"{model.path} flags {model.description.task.name}" for model in models)
+        raise InputError(f"models with different tasks cannot share a table: {listed}")
+    names = [data.name for data in sets]
+    names = [f"{name} ({place})" if names.count(name) > 1 else name for place, name in enumerate(names, 1)]
+    evaluations = [
+        evaluate(model, data, split, robustness, name)
+        for data, name in zip(sets, names, strict=True)
+        for model in models
+    ]
+    spreads = []
+    for (data, domain), found in _by_place(evaluations).items():
+        columns = {name: [getattr(metrics, name) for _, metrics in found] for name in TITLES}
+        columns = {name: values for name, values in columns.items() if None not in values}
+        if len(found) > 1:
+            mean, deviation = ({name: f(values) for name, values in columns.items()} for f in (fmean, stdev))
+            spreads.append(Spread(data, domain, mean, deviation))
+    return Comparison([model.identity for model in models], names, evaluations, spreads)
+
+
+def _by_place(evaluations: Sequence[Evaluation]) -> dict[tuple[str, str], list[tuple[str, Metrics]]]:
+    places = defaultdict(list)
+    for evaluation in evaluations:
+        for domain, metrics in evaluation.domains.items():
+            places[evaluation.data, domain].append((evaluation.model, metrics))
+    return places
