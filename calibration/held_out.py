@@ -1,5 +1,6 @@
 """Labelled photos that tuning never learns from: they set the threshold and tell better from worse."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -9,11 +10,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cofida_mobile.data.labels import class_indices
+from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.bootstrap import resamples
 from cofida_mobile.evaluation.metrics import Metrics, auroc_by_weights, measure
+from cofida_mobile.evaluation.threshold import choose_threshold
 from cofida_mobile.models import Student
 from cofida_mobile.photos import Pixels
+from cofida_mobile.recipe import Recipe
+from cofida_mobile.training.finishing import fit_calibration
 from cofida_mobile.training.photos import TrainingPhotos
+
+from .imitator import Imitator
 
 NEW_TOLERANCE, OLD_TOLERANCE = 0.005, 0.02  # of AUROC
 PLAINLY_WORSE = 0.05  # refused however few photos show it
@@ -78,3 +85,52 @@ class HeldOut:
         )
         metrics = measure(description, probabilities, classes, self.photos.lesions[self.indices])
         return metrics, description.task.scores(probabilities)
+
+
+def held_out_sets(target: TrainingPhotos, imitator: Imitator | None, changed: bool) -> list[HeldOut]:
+    """Those that may set the threshold come first, the best first."""
+    sets = [HeldOut("the new camera's held-out photos", target, of_new_camera=True)]
+    if imitator and changed:
+        sets.append(
+            HeldOut(
+                "source photos made to look like the new camera",
+                imitator.photos,
+                of_new_camera=True,
+                view=imitator.as_the_new_cameras,
+            )
+        )
+    if imitator:
+        sets.append(HeldOut("the old domain", imitator.photos, of_new_camera=False, view=imitator.as_the_old_camera))
+    return [photos for photos in sets if len(photos.indices)]
+
+
+def set_threshold(
+    student: Student, held_out: list[HeldOut], logits: list[Tensor], recipe: Recipe, same_task: bool
+) -> None:
+    known = student.description
+    sensitivity = recipe.sensitivity or known.threshold.sensitivity or 0.9
+    usable = [pair for pair in zip(held_out, logits, strict=True) if pair[0].has_both_classes and pair[0].of_new_camera]
+    if not usable:
+        if not same_task:
+            raise InputError(
+                "a new task needs positive and negative photos among the held-out 15%, to set its threshold"
+            )
+        student.description = known.changed(threshold=known.threshold.changed(verified=False))
+        return
+    photos, found = usable[0]
+    classes = torch.from_numpy(photos.photos.classes[photos.indices])
+    student.description = known.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
+    # With fewer positives than this, no threshold can promise the sensitivity. The source then has a say too,
+    # but only to lower it: an imitation must not overrule the few real positives.
+    needed = math.ceil(sensitivity / max(1 - sensitivity, 1e-3) - 1e-9)
+    enough = [pair for pair in usable if pair[0].positive.sum() >= needed]
+    thresholds = [
+        choose_threshold(
+            known.task.scores(student.calibrated(found).numpy()),
+            photos.positive,
+            sensitivity,
+            photos.name.removeprefix("the new camera's "),
+        )
+        for photos, found in (usable[0], *enough[:1])
+    ]
+    student.description = student.description.changed(threshold=min(thresholds, key=lambda chosen: chosen.value))

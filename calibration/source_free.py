@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cofida_mobile.models import Student
+from cofida_mobile.models import Network, Student
 from cofida_mobile.models.moments import early_norms, measure_moments
 from cofida_mobile.photos import Pixels
 from cofida_mobile.recipe import Tuning
@@ -59,13 +59,13 @@ def match_moments(student: Student, batches: tuple[Tensor, ...], layers: int) ->
         variance.copy_((unit * ratio) ** 2 - norm.eps)
 
 
-def minimise_entropy(student: Student, batches: tuple[Tensor, ...], steps: int) -> None:
+def minimise_entropy(network: Network, batches: tuple[Tensor, ...], steps: int) -> None:
     """TENT (Wang et al. 2021): make the answers more confident, by the normalisation layers' gains and shifts."""
     kinds = (nn.BatchNorm2d, nn.LayerNorm, nn.GroupNorm)
-    parameters = [p for module in student.backbone.modules() if isinstance(module, kinds) for p in module.parameters()]
+    parameters = [p for module in network.backbone.modules() if isinstance(module, kinds) for p in module.parameters()]
     optimizer = torch.optim.Adam(parameters, lr=1e-4)
     for step in range(steps):
-        log_p = student(batches[step % len(batches)]).logits.log_softmax(dim=1)
+        log_p = network(batches[step % len(batches)]).logits.log_softmax(dim=1)
         (-(log_p.exp() * log_p).sum(dim=1).mean()).backward(inputs=parameters)
         optimizer.step()
         optimizer.zero_grad()

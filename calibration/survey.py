@@ -35,11 +35,14 @@ class Surveyed:
     oddity: str | None
 
 
+def examine(path: Path, pixels: Pixels) -> Surveyed:
+    values, origin = measure(pixels), read_origin(path)
+    return Surveyed(path, values, origin, _oddity(pixels, values[0], origin))
+
+
 def survey(samples: Sequence[Sample], size: int) -> list[Surveyed]:
     def look(sample: Sample) -> Surveyed:
-        pixels, origin = read_photo(sample.path, size, sample.box), read_origin(sample.path)
-        values = measure(pixels)
-        return Surveyed(sample.path, values, origin, _oddity(pixels, values[0], origin))
+        return examine(sample.path, read_photo(sample.path, size, sample.box))
 
     return list(each_photo(look, samples, "Measuring photos", _THREADS))
 

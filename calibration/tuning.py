@@ -1,6 +1,5 @@
 """`tune`: pick the case, adapt, renew the int8 ranges and the threshold, and keep the result only if it is no worse."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,39 +8,30 @@ from typing import Literal
 import numpy as np
 import torch
 
-from cofida_mobile.checkpoint import Checkpoint, identity_of, save_checkpoint
+from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset
 from cofida_mobile.data.cache import PhotoCache
-from cofida_mobile.description import Description, Threshold
+from cofida_mobile.description import Threshold
 from cofida_mobile.errors import CheckFailedError, InputError
-from cofida_mobile.evaluation.threshold import choose_threshold
-from cofida_mobile.files import write_json
 from cofida_mobile.history import History
 from cofida_mobile.models import Student
 from cofida_mobile.progress import note
-from cofida_mobile.quantization.fitting import set_ranges, snap_weights
-from cofida_mobile.quantization.graph import LayerGraph
 from cofida_mobile.recipe import Recipe
-from cofida_mobile.training.finishing import deployed_moments, fit_calibration, statistics_of
-from cofida_mobile.training.hardware import create_accelerator
-from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pretraining import Pretrained
-from cofida_mobile.training.run_folder import FORMAT, RunFolder, inputs_of
+from cofida_mobile.training.run_folder import RunFolder, inputs_of
 
-from . import source_free
-from .appearance import NEW_CAMERA, Appearance, distance
-from .guided import GuidedStage
-from .held_out import Comparison, HeldOut
+from .adaptation import Adaptation
+from .appearance import NEW_CAMERA, distance
+from .held_out import Comparison, held_out_sets, set_threshold
 from .imitator import Imitator
 from .inputs import choose_task, source_photos, target_photos
-from .new_classes import refit_classifier, with_task
+from .new_classes import with_task
 from .profile import META_DOMAINS, Profile
-from .survey import deployed_statistics, make_profile, survey
+from .survey import deployed_statistics, examine, make_profile
 
 Case = Literal["labelled", "unlabelled, with the source", "unlabelled, without the source"]
 MIN_PHOTOS = 10
-RANGE_PHOTOS = 96  # of each kind
 
 
 @dataclass(frozen=True)
@@ -81,11 +71,11 @@ def tune(
     note(f"Case: {case}." + (f" Classes: {', '.join(task.classes)}." if case == "labelled" else ""))
 
     size = known.preprocessing.size
-    learnt_from = [sample for sample in data.samples if sample.split == "train"]
-    own, _ = make_profile(survey(learnt_from, size), known, None, META_DOMAINS)
+    target = TrainingPhotos(data, task, size)
+    surveyed = [examine(data.samples[index].path, target.cache.get(index)) for index in np.flatnonzero(target.train)]
+    own, _ = make_profile(surveyed, known, None, META_DOMAINS)
     _check_profiles(profiles, own)
     profiles = profiles or [own]
-    target = TrainingPhotos(data, task, size)
     imitator = Imitator(TrainingPhotos(source, task, size), profiles, known) if source else None
     deployed = deployed_statistics(known)[1]
     changed = case == "labelled" or any(distance(deployed, profile.statistics) >= NEW_CAMERA for profile in profiles)
@@ -94,29 +84,24 @@ def tune(
     if changed:
         student.description = student.description.changed(terms=tuple(dict.fromkeys(terms)))
 
-    with folder.started(inputs, recipe, overwrite):
-        held_out = _held_out(target, imitator, changed)
+    with folder.started(inputs, recipe, overwrite) as writer:
+        held_out = held_out_sets(target, imitator, changed)
         if changed:
-            _adapt(student, old, target, imitator, profiles[0], recipe, start, folder, case)
-            _renew_int8(student, target, imitator, recipe, equalised=start is None)
-            student.description = _deployed_on(
-                student, target, profiles, retrained=case != "unlabelled, without the source"
-            )
+            Adaptation(old, target, imitator, profiles, recipe, start).apply(student, folder.state("tuning"))
         else:
             note("These photos are as near to the model's own as other patients' would be: nothing to tune.")
         logits = [photos.logits(student) for photos in held_out]
         if changed:
-            _set_threshold(student, held_out, logits, recipe, same_task=task == known.task)
+            set_threshold(student, held_out, logits, recipe, same_task=task == known.task)
         comparisons = [photos.compare(old, student, some) for photos, some in zip(held_out, logits, strict=True)]
         flagged = (_share_flagged(old, target.cache), _share_flagged(student, target.cache))
-        report = {"format": FORMAT, "case": case, "changed": changed, "flagged": flagged}
-        write_json(folder.metrics, report | {"comparisons": [asdict(comparison) for comparison in comparisons]})
+        figures = [asdict(comparison) for comparison in comparisons]
+        writer.record({"case": case, "changed": changed, "flagged": flagged, "comparisons": figures})
         if worse := [comparison for comparison in comparisons if comparison.worse]:
             folder.forget_progress()
             raise CheckFailedError(f"tuning made the model worse, so it was not written: {_losses(worse)}")
         used = History.of(given.samples) if changed else History()
-        (history + used).save(identity_of(student), folder.path)
-        saved = save_checkpoint(student, folder.student)
+        saved = writer.keep_network(folder.student, student, history + used)
     description = saved.description
     camera = description.deployed_on or ""
     return Tuned(saved.path, saved.identity, case, changed, camera, description.threshold, flagged, comparisons)
@@ -160,115 +145,6 @@ def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
         raise InputError(
             f"these photos do not look like the profile of {profiles[0].camera}; check that both are of one camera"
         )
-
-
-def _held_out(target: TrainingPhotos, imitator: Imitator | None, changed: bool) -> list[HeldOut]:
-    """Those that may set the threshold come first, the best first."""
-    sets = [HeldOut("the new camera's held-out photos", target, of_new_camera=True)]
-    if imitator and changed:
-        sets.append(
-            HeldOut(
-                "source photos made to look like the new camera",
-                imitator.photos,
-                of_new_camera=True,
-                view=imitator.as_the_new_cameras,
-            )
-        )
-    if imitator:
-        sets.append(HeldOut("the old domain", imitator.photos, of_new_camera=False, view=imitator.as_the_old_camera))
-    return [photos for photos in sets if len(photos.indices)]
-
-
-def _adapt(
-    student: Student,
-    old: Student,
-    target: TrainingPhotos,
-    imitator: Imitator | None,
-    profile: Profile,
-    recipe: Recipe,
-    start: Pretrained | None,
-    folder: RunFolder,
-    case: Case,
-) -> None:
-    if case == "unlabelled, without the source":
-        photos = np.stack([target.cache.get(index) for index in target.some(target.train, 256)])
-        deployed = Appearance.of(deployed_statistics(old.description)[1])
-        source_free.adapt(student, photos, Appearance.of(profile.statistics), deployed, recipe.tune)
-        return
-    if start:
-        start.start(student)
-    if case == "labelled" and (start or student.description.task != old.description.task):
-        refit_classifier(student, old, target, imitator.photos if imitator else None, recipe)
-    stage = GuidedStage(student, old, target, imitator, recipe)
-    fit(stage, stage.schedule, create_accelerator(), recipe.seed, folder.state(stage.name))
-    stage.model.commit()
-
-
-def _renew_int8(
-    student: Student, target: TrainingPhotos, imitator: Imitator | None, recipe: Recipe, equalised: bool
-) -> None:
-    random = np.random.default_rng(recipe.seed)
-    indices = np.resize(target.some(target.train, RANGE_PHOTOS), RANGE_PHOTOS)
-    pixels = [target.augmented(indices, view, random).pixels for view in (recipe.weak, recipe.strong)]
-    if imitator:
-        source = imitator.photos.augmented(
-            imitator.photos.some(imitator.photos.train, RANGE_PHOTOS), recipe.strong, random
-        ).pixels
-        pixels += [source, torch.from_numpy(imitator.as_the_new_cameras(source.numpy(), recipe.seed))]
-    graph = LayerGraph(student)
-    set_ranges(student, graph, torch.cat(pixels), equalised)
-    snap_weights(graph)
-
-
-def _deployed_on(student: Student, target: TrainingPhotos, profiles: Sequence[Profile], retrained: bool) -> Description:
-    known = student.description
-    domains, names = dict(known.domains), []
-    for profile in profiles:
-        name = profile.camera.casefold()
-        names.append(name if name not in domains else f"{name} {len(domains) + 1}")
-        domains[names[-1]] = profile.statistics
-    domains[deployed_on := " + ".join(names)] = statistics_of(target, target.train)
-    return known.changed(
-        domains=domains,
-        deployed_on=deployed_on,
-        made_for=known.made_for or known.deployed_on,
-        cameras=(*known.cameras, *names),
-        protocol="all-labels" if target.labelled.any() else known.protocol,
-        # Without retraining, the layers were just made to see what is stored.
-        moments=deployed_moments(student, target) if retrained else known.moments,
-    )
-
-
-def _set_threshold(
-    student: Student, held_out: list[HeldOut], logits: list[torch.Tensor], recipe: Recipe, same_task: bool
-) -> None:
-    known = student.description
-    sensitivity = recipe.sensitivity or known.threshold.sensitivity or 0.9
-    usable = [pair for pair in zip(held_out, logits, strict=True) if pair[0].has_both_classes and pair[0].of_new_camera]
-    if not usable:
-        if not same_task:
-            raise InputError(
-                "a new task needs positive and negative photos among the held-out 15%, to set its threshold"
-            )
-        student.description = known.changed(threshold=known.threshold.changed(verified=False))
-        return
-    photos, found = usable[0]
-    classes = torch.from_numpy(photos.photos.classes[photos.indices])
-    student.description = known.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
-    # With fewer positives than this, no threshold can promise the sensitivity. The source then has a say too,
-    # but only to lower it: an imitation must not overrule the few real positives.
-    needed = math.ceil(sensitivity / max(1 - sensitivity, 1e-3) - 1e-9)
-    enough = [pair for pair in usable if pair[0].positive.sum() >= needed]
-    thresholds = [
-        choose_threshold(
-            known.task.scores(student.calibrated(found).numpy()),
-            photos.positive,
-            sensitivity,
-            photos.name.removeprefix("the new camera's "),
-        )
-        for photos, found in (usable[0], *enough[:1])
-    ]
-    student.description = student.description.changed(threshold=min(thresholds, key=lambda chosen: chosen.value))
 
 
 @torch.no_grad()

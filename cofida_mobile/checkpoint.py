@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .description import Description, Probabilities
 from .errors import InputError
-from .files import sha256, write_atomically
+from .files import write_atomically
 from .header import KEY, read_header
 from .models import Network, Student, Teacher
 from .photos import Pixels
@@ -56,15 +56,20 @@ def save_checkpoint(network: Network, path: Path) -> Checkpoint:
 
 def identity_of(network: Network) -> str:
     """The identity that the network will have once it is saved."""
-    return identity_of_tensors(network.state_dict(), network.description.model_dump_json())
+    return identity_of_content(serialised(network.state_dict(), network.description.model_dump_json()))
 
 
-def identity_of_tensors(tensors: dict[str, torch.Tensor], text: str) -> str:
-    return hashlib.sha256(_serialise(tensors, text)).hexdigest()[:16]
+def identity_of_content(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    weights, text = read_tensors(path)
+    text = read_header(path)
+    return parse_checkpoint(path.read_bytes(), text, path)
+
+
+def parse_checkpoint(content: bytes, text: str, path: Path) -> Checkpoint:
+    weights = safetensors.torch.load(content)
     description = Description.parse(text, path)
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise InputError(f"{path}: some of its weights are not finite numbers")
@@ -74,14 +79,14 @@ def load_checkpoint(path: Path) -> Checkpoint:
         network.load_state_dict(weights)
     except RuntimeError:
         raise InputError(f"{path}: its weights do not fit {description.architecture.backbone}") from None
-    return Checkpoint(path, sha256(path)[:16], network.eval())
+    return Checkpoint(path, identity_of_content(content), network.eval())
 
 
 def write_tensors(path: Path, tensors: dict[str, torch.Tensor], text: str) -> None:
-    write_atomically(path, _serialise(tensors, text))
+    write_atomically(path, serialised(tensors, text))
 
 
-def _serialise(tensors: dict[str, torch.Tensor], text: str) -> bytes:
+def serialised(tensors: dict[str, torch.Tensor], text: str) -> bytes:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     return safetensors.torch.save(plain, {KEY: text})
 

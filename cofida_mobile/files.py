@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,19 @@ def read_text(path: Path) -> str:
 
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+@contextmanager
+def locked(lock: Path, folder: Path) -> Iterator[None]:
+    """Hold `folder` for one process. The system frees the lock when its holder dies."""
+    from filelock import FileLock, Timeout  # it imports asyncio, which most commands do without
+
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{folder}: another process is working in this folder") from None
+    with held:
+        yield
 
 
 def sha256(path: Path) -> str:

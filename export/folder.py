@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
-from cofida_mobile.files import sha256, write_atomically
+from cofida_mobile.files import locked, sha256, write_atomically
 
 from .backend import BACKENDS, Backend
 from .parity.results import Entry, Parity
@@ -57,11 +55,7 @@ class ExportFolder:
         """A hidden place for files that have no verdict yet, held by one process at a time."""
         drafts = self.path / ".unverified"
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"{self.path}: another process is working in this folder") from None
-        with lock:
+        with locked(self.path / ".lock", self.path):
             _remove(drafts)  # left by a kill
             drafts.mkdir()
             try:

@@ -1,5 +1,7 @@
 """The command line: argument parsing, printing (`show`), and the exit status."""
 
+import io
+import os
 import sys
 import warnings
 
@@ -8,14 +10,26 @@ from ..errors import CheckFailedError, InputError
 from . import cameras, commands, exporting  # noqa: F401 (importing them registers their commands)
 from .app import app
 
+INTERRUPTED = 130  # the status that Typer gives Ctrl-C
+
 
 def main() -> None:
     if not sys.warnoptions:  # libraries' deprecation notices are not the user's to act on; -W shows them
         warnings.simplefilter("ignore")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":  # under torchrun, one process speaks
+        from ..progress import console
+
+        sys.stdout, console.quiet = io.StringIO(), True
     keep_freed_memory()
     try:
         app()
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            print("Interrupted. Earlier results are intact, and the same command resumes a run.", file=sys.stderr)
+        raise
+    except MemoryError:
+        _stop(2, "out of memory; close other programs, or lower batch_size in the recipe")
     except CheckFailedError as error:
         _stop(1, str(error))
     except InputError as error:

@@ -21,8 +21,8 @@ class Teacher(Network):
                 else Concatenation(CONTEXT, self.width)
             )
 
-    def head(self, v: Tensor, concepts: Tensor) -> Output:
+    def head(self, v: Tensor, concepts: Tensor | None = None) -> Output:
         return self.classify(v, self.film(v, self.embedding(concepts)) if self.concepts else v)
 
-    def forward(self, pixels: Tensor, concepts: Tensor) -> Output:
+    def forward(self, pixels: Tensor, concepts: Tensor | None = None) -> Output:
         return self.head(self.features(pixels), concepts)

@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..evaluation.robustness import STRENGTHS, amount_at
 from ..models.encoder import Encoder
 from ..recipe import Recipe
+from . import processes
 from .loop import Stage
 from .photos import TrainingPhotos, draw
 
@@ -79,7 +80,7 @@ class ContrastiveStage(Stage):
         images = self.result.normalise(batch.flatten(0, 1))
         maps = backbone.forward_features(images)
         embeddings = self.projector(backbone.forward_head(maps)).unflatten(0, batch.shape[:2])
-        loss = multi_positive_info_nce(embeddings, self.settings.temperature)
+        loss = multi_positive_info_nce(processes.gathered(embeddings.float(), dim=1), self.settings.temperature)
         if self.decoder is None:
             return loss
         rebuilt = F.interpolate(self.decoder(maps[: self.count]).float(), images.shape[2:])

@@ -7,11 +7,9 @@ import torch
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
-from ..data.cache import BATCH
 from ..description import Architecture
 from ..models import Output, Student, Teacher
 from ..models.backbone import preprocessing_for
-from ..progress import track
 from ..recipe import Recipe, StudentRecipe
 from . import losses
 from .learner import LearnerStage, run_on
@@ -47,7 +45,7 @@ class DistillationStage(LearnerStage):
         self.projection = nn.Identity() if alike else nn.Linear(student.width, teacher.width)
         self.pool = np.flatnonzero(photos.train)
         self.steps_per_epoch = math.ceil(len(self.pool) / recipe.batch_size)
-        self.answers: Output | None = None
+        self.lessons: Output | None = None
 
     def batch(self, step: int, random: np.random.Generator) -> Batch:
         """Source and target photos alike: half in weak views, half in strong ones."""
@@ -71,11 +69,10 @@ class DistillationStage(LearnerStage):
     def _taught(self, batch: Batch) -> Output:
         if not self.settings.teacher_turns:
             return run_on(self.teacher, batch)
-        if self.answers is None:
-            batches = track(self.photos.plain(self.pool), "Asking the teacher", math.ceil(len(self.pool) / BATCH))
-            answers = (self._mean_over_turns(send_to_device(plain, self.alpha.device)) for plain in batches)
-            self.answers = Output(*map(torch.cat, zip(*answers, strict=True)))
-        return self.answers.rows(torch.from_numpy(np.searchsorted(self.pool, batch.indices.cpu().numpy())))
+        if self.lessons is None:
+            self.lessons = self.answers(self._mean_over_turns, self.pool, "Asking the teacher")
+        rows = torch.from_numpy(np.searchsorted(self.pool, batch.indices.cpu().numpy()))
+        return send_to_device(self.lessons.rows(rows), batch.pixels.device)
 
     def _mean_over_turns(self, batch: Batch) -> Output:
         views = (batch.pixels.rot90(turn, (1, 2)).contiguous() for turn in range(self.settings.teacher_turns))

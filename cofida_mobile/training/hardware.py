@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ..allocator import keep_freed_memory
+from . import processes
 
 
 def create_accelerator() -> Accelerator:
@@ -19,7 +20,8 @@ def create_accelerator() -> Accelerator:
     else:
         bf16 = not torch.backends.mps.is_available() and torch.cpu._is_avx512_bf16_supported()
     keep_freed_memory()
-    return Accelerator(mixed_precision="bf16" if bf16 else "no")
+    several_on_cpu = processes.COUNT > 1 and not torch.cuda.is_available()
+    return Accelerator(mixed_precision="bf16" if bf16 else "no", cpu=several_on_cpu)
 
 
 class FastDepthwise(TorchFunctionMode):

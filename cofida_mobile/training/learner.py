@@ -1,6 +1,8 @@
 """What the teacher's and the student's stage share: supervision, a moving average and validation."""
 
 import copy
+import math
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -9,14 +11,16 @@ import torch.nn.functional as F
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
+from ..data.cache import BATCH
 from ..data.labels import UNLABELLED
 from ..evaluation.metrics import auroc
 from ..models import Network, Output, Teacher
+from ..progress import track
 from ..recipe import Learner, Recipe
-from . import losses
+from . import losses, processes
 from .ema import update_average
 from .loop import Stage
-from .photos import Batch, TrainingPhotos
+from .photos import Batch, Indices, TrainingPhotos
 
 
 def run_on(network: Network, batch: Batch) -> Output:
@@ -63,13 +67,21 @@ class LearnerStage(Stage):
     def after_step(self, step: int) -> None:
         update_average(self.result, self.online, self.settings.ema, step)
 
+    def answers(self, run: Callable[[Batch], Output], indices: Indices, what: str = "Validating") -> Output:
+        """For the plain photos, on the CPU."""
+
+        def work(part: Indices) -> list[Output]:
+            batches = track(self.photos.plain(part), what, math.ceil(len(part) / BATCH))
+            return [send_to_device(run(send_to_device(batch, self.alpha.device)), "cpu") for batch in batches]
+
+        return Output(*map(torch.cat, zip(*processes.shared_out(work, indices), strict=True)))
+
     def validate(self) -> float:
         """The mean AUROC of the domains that have both classes, else that of all photos together."""
         photos = self.photos
         indices = np.flatnonzero(photos.val & photos.labelled)
-        batches = (send_to_device(batch, self.alpha.device) for batch in photos.plain(indices))
-        logits = torch.cat([run_on(self.result, batch).logits for batch in batches])
-        scores = self.result.description.task.scores(logits.softmax(dim=1).nan_to_num().cpu().numpy())
+        logits = self.answers(lambda batch: run_on(self.result, batch), indices).logits
+        scores = self.result.description.task.scores(logits.softmax(dim=1).nan_to_num().numpy())
         positive, domains = photos.positive[indices], photos.domains[indices]
         each = [auroc(positive[domains == name], scores[domains == name]) for name in np.unique(domains)]
         return float(np.mean([value for value in each if value is not None] or [auroc(positive, scores) or 0]))

@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..errors import CheckFailedError
 from ..parallel import CORES, in_threads
 from ..progress import note, track
 from ..recipe import Schedule
+from . import processes
 from .hardware import FastDepthwise
 
 FINAL_LEARNING_RATE = 1e-6
@@ -63,30 +65,38 @@ class _Position:
 def fit(stage: Stage, schedule: Schedule, accelerator: Accelerator, seed: int, state: Path) -> list[dict]:
     """Train, leave the best epoch's weights in `stage.result`, and return each epoch's figures.
 
-    Everything random follows from the seed and the step, so going on from `state` changes nothing.
+    Everything random follows from the seed and the step, so going on from `state` changes nothing. Several
+    processes each take a batch a step, and so need fewer steps for an epoch.
     """
     device = accelerator.device
     stage.to(device)
     optimizer = _optimizer(stage, schedule)
-    position, best = _restore(state, stage, optimizer) if state.exists() else (_Position(), {})
-    total = schedule.epochs * stage.steps_per_epoch
+    stored = processes.from_main(lambda: read_tensors(state) if state.exists() else None)
+    position, best = _restore(*stored, stage, optimizer) if stored else (_Position(), {})
+    del stored
+    processes.copy_from_main(stage.state_dict().values())
+    per_epoch = math.ceil(stage.steps_per_epoch / processes.COUNT)
+    total = schedule.epochs * per_epoch
     steps = range(position.step, total if position.epochs_since_best() < schedule.patience else 0)
     if position.step and steps:
         note(f"{stage.name}: resuming at step {position.step} of {total}")
     threads = 1 if device.type == "cpu" else CORES
-    batches = in_threads(lambda step: stage.batch(step, np.random.default_rng([seed, step])), steps, threads)
+    own = map(_batch_number, steps)
+    batches = in_threads(lambda number: stage.batch(number, np.random.default_rng([seed, number])), own, threads)
     autocast = accelerator.autocast if stage.mixed_precision else nullcontext
     saved = time.monotonic()
 
     stage.train()
     for batch in track(batches, stage.name, total, position.step):
         step = position.step
-        torch.manual_seed(seed * 2**32 + step)
+        torch.manual_seed(seed * 2**32 + _batch_number(step))
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(schedule, step, total)
         with autocast(), FastDepthwise():
             loss = stage(send_to_device(batch, device), step / total)
         accelerator.backward(loss)
+        if processes.COUNT > 1:
+            processes.average([loss := loss.detach(), *_changed_by_a_step(stage)])
         norm = nn.utils.clip_grad_norm_(stage.parameters(), MAX_GRADIENT_NORM, foreach=True)
         if not math.isfinite(loss.item() + float(norm)):
             raise CheckFailedError(f"{stage.name}: the loss is not finite at step {step}; lower learning_rate")
@@ -96,17 +106,18 @@ def fit(stage: Stage, schedule: Schedule, accelerator: Accelerator, seed: int, s
         position.step += 1
         position.summed_loss += loss.item()
 
-        if epoch_ended := position.step % stage.steps_per_epoch == 0:
+        if epoch_ended := position.step % per_epoch == 0:
             with torch.no_grad(), autocast():
                 validation = stage.eval().validate()
+            validation = processes.from_main(partial(float, validation))  # so that all stop together
             stage.train()
-            mean_loss, position.summed_loss = position.summed_loss / stage.steps_per_epoch, 0.0
+            mean_loss, position.summed_loss = position.summed_loss / per_epoch, 0.0
             position.epochs.append({"loss": mean_loss, "validation": validation})
             validated = f", validation {stage.metric} {validation:.4f}" if stage.metric else ""
             note(f"{stage.name}: epoch {len(position.epochs)}/{schedule.epochs}, loss {mean_loss:.4f}{validated}")
             if position.epochs_since_best() == 0:
                 best = {name: tensor.clone() for name, tensor in stage.result.state_dict().items()}
-        if epoch_ended or time.monotonic() - saved > SAVE_EVERY_SECONDS:
+        if processes.MAIN and (epoch_ended or time.monotonic() - saved > SAVE_EVERY_SECONDS):
             _save(state, stage, optimizer, position, best)
             saved = time.monotonic()
         if position.epochs_since_best() >= schedule.patience:
@@ -123,6 +134,18 @@ def learning_rate(schedule: Schedule, step: int, total: int) -> float:
     floor = min(FINAL_LEARNING_RATE, schedule.learning_rate)
     annealed = floor + (schedule.learning_rate - floor) * (1 + math.cos(math.pi * step / total)) / 2
     return annealed * min(1.0, (step + 1) / max(1.0, schedule.warmup * total))
+
+
+def _batch_number(step: int) -> int:
+    return step * processes.COUNT + processes.RANK
+
+
+def _changed_by_a_step(stage: Stage) -> list[Tensor]:
+    """Gradients, and BatchNorm's running statistics."""
+    learning = (module for module in stage.modules() if module.training)
+    statistics = (buffer for module in learning for buffer in module.buffers(recurse=False))
+    gradients = (parameter.grad for parameter in stage.parameters() if parameter.grad is not None)
+    return [*gradients, *(buffer for buffer in statistics if buffer.is_floating_point())]
 
 
 def _optimizer(stage: Stage, schedule: Schedule) -> torch.optim.AdamW:
@@ -142,8 +165,9 @@ def _save(
     write_tensors(path, tensors, json.dumps(asdict(position)))
 
 
-def _restore(path: Path, stage: Stage, optimizer: torch.optim.Optimizer) -> tuple[_Position, dict[str, Tensor]]:
-    tensors, text = read_tensors(path)
+def _restore(
+    tensors: dict[str, Tensor], text: str, stage: Stage, optimizer: torch.optim.Optimizer
+) -> tuple[_Position, dict[str, Tensor]]:
     parts: dict[str, dict[str, Tensor]] = {"best": {}}
     for key, tensor in tensors.items():
         part, name = key.split("/", 1)

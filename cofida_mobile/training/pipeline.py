@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 
-from ..checkpoint import Checkpoint, identity_of, save_checkpoint
+from ..checkpoint import Checkpoint
 from ..choices import Protocol
 from ..data import Dataset
 from ..data.labels import define_task
 from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Threshold
 from ..errors import InputError
 from ..evaluation.metrics import Metrics
-from ..files import write_json
 from ..history import History
 from ..models import Network, Teacher
 from ..models.backbone import create_backbone, preprocessing_for
@@ -29,7 +28,7 @@ from .loop import Stage, fit
 from .photos import TrainingPhotos
 from .pretraining import Pretrained
 from .protocol import check_enough, choose_domains, visible
-from .run_folder import FORMAT, RunFolder, inputs_of
+from .run_folder import RunFolder, RunWriter, inputs_of
 from .teacher import TeacherStage
 
 
@@ -59,8 +58,35 @@ def train(
         start.require_one_of(recipe.teacher.backbone, recipe.student.backbone)
     history = start.history if start else History()
     data = visible(history.with_its_splits(data), protocol, source)
+    description = describe_teacher(data, recipe, protocol, positive, every_class, source, target)
+    if start:
+        description = description.changed(terms=tuple(dict.fromkeys([*description.terms, *start.terms])))
+    if not data.concepts:
+        note("The data has no concept scores, so the teacher has none: it learns from the images alone.")
+    inputs = inputs_of(data, recipe, f"{description.model_dump_json()} {start and start.identity}")
+    folder.check(inputs, overwrite)
+    torch.manual_seed(recipe.seed)
+    teacher = Teacher(description, recipe.pretrained)
+    # A backbone that cannot be had should stop the run now, and not after the teacher's training.
+    create_backbone(recipe.student.backbone, recipe.image_size, recipe.pretrained)
+    runner = _Runner(data, description, folder, recipe, History.of(data.samples) + history)
+    if start:
+        start.start(teacher)
+    with folder.started(inputs, recipe, overwrite) as writer:
+        return runner.distill(runner.teach(teacher, writer), writer, start)
+
+
+def describe_teacher(
+    data: Dataset,
+    recipe: Recipe,
+    protocol: Protocol,
+    positive: Sequence[str],
+    every_class: bool,
+    source: str | None,
+    target: str | None,
+) -> Description:
     settings = recipe.teacher
-    description = Description(
+    return Description(
         role="teacher",
         architecture=Architecture(
             backbone=settings.backbone,
@@ -74,21 +100,8 @@ def train(
         protocol=protocol,
         source_domain=source,
         deployed_on=target,
-        terms=tuple(dict.fromkeys([NOT_FOR_DIAGNOSIS, *data.terms, *(start.terms if start else ())])),
+        terms=tuple(dict.fromkeys([NOT_FOR_DIAGNOSIS, *data.terms])),
     )
-    if not data.concepts:
-        note("The data has no concept scores, so the teacher has none: it learns from the images alone.")
-    inputs = inputs_of(data, recipe, f"{description.model_dump_json()} {start and start.identity}")
-    folder.check(inputs, overwrite)
-    torch.manual_seed(recipe.seed)
-    teacher = Teacher(description, recipe.pretrained)
-    # A backbone that cannot be had should stop the run now, and not after the teacher's training.
-    create_backbone(recipe.student.backbone, recipe.image_size, recipe.pretrained)
-    runner = _Runner(data, description, folder, recipe, History.of(data.samples) + history)
-    if start:
-        start.start(teacher)
-    with folder.started(inputs, recipe, overwrite):
-        return runner.distill(runner.teach(teacher), start)
 
 
 def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recipe, overwrite: bool) -> Run:
@@ -110,8 +123,8 @@ def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recip
     deployed_on = description.deployed_on if description.deployed_on in data.domains else None
     teacher.teacher.description = description.changed(terms=terms, deployed_on=deployed_on)
     runner = _Runner(data, description, folder, recipe, History.of(data.samples) + history)
-    with folder.started(inputs, recipe, overwrite, keep=teacher.path):
-        return runner.distill(teacher.teacher)
+    with folder.started(inputs, recipe, overwrite, keep=teacher.path) as writer:
+        return runner.distill(teacher.teacher, writer)
 
 
 class _Runner:
@@ -126,22 +139,17 @@ class _Runner:
         self.photos = TrainingPhotos(data, description.task, recipe.image_size)
         self.statistics = domain_statistics(self.photos)
         self.accelerator = create_accelerator()
-        self.metrics: dict[str, Any] = {
-            "format": FORMAT,
-            "protocol": description.protocol,
-            "epochs": {},
-            "validation": {},
-        }
+        self.metrics: dict[str, Any] = {"protocol": description.protocol, "epochs": {}, "validation": {}}
         precision = "bf16" if self.accelerator.mixed_precision == "bf16" else "fp32"
         note(f"Training on {self.accelerator.device.type} in {precision}.")
 
-    def teach(self, teacher: Teacher) -> Teacher:
+    def teach(self, teacher: Teacher, writer: RunWriter) -> Teacher:
         torch.manual_seed(self.recipe.seed)
         stage = TeacherStage(teacher, self.photos, self.recipe)
         self._fit(stage, self.recipe.teacher)
-        return self._save(stage.result, self.folder.teacher)[0].teacher
+        return self._save(stage.result, self.folder.teacher, writer)[0].teacher
 
-    def distill(self, teacher: Teacher, start: Pretrained | None = None) -> Run:
+    def distill(self, teacher: Teacher, writer: RunWriter, start: Pretrained | None = None) -> Run:
         torch.manual_seed(self.recipe.seed)
         student = student_of(teacher, self.recipe)
         if start and start.backbone != teacher.description.architecture.backbone:
@@ -149,7 +157,7 @@ class _Runner:
         stage = DistillationStage(student, teacher, self.photos, self.recipe)
         self._fit(stage, self.recipe.student)
         student = fit_for_int8(stage.result, self.photos, self.recipe, self._fit, self.accelerator.device)
-        saved, validation = self._save(student, self.folder.student)
+        saved, validation = self._save(student, self.folder.student, writer)
         description = saved.description
         return Run(saved.path, saved.identity, description.protocol, description.threshold, validation)
 
@@ -157,15 +165,14 @@ class _Runner:
         epochs = fit(stage, schedule, self.accelerator, self.recipe.seed, self.folder.state(stage.name))
         self.metrics["epochs"][stage.name.lower()] = epochs
 
-    def _save(self, network: Network, path: Path) -> tuple[Checkpoint, dict[str, Metrics]]:
+    def _save(self, network: Network, path: Path, writer: RunWriter) -> tuple[Checkpoint, dict[str, Metrics]]:
         network.description = network.description.changed(
             domains=self.statistics, moments=deployed_moments(network, self.photos)
         )
         validation = finish(network, self.photos, self.recipe)
         self.metrics["validation"][network.description.role] = {k: asdict(v) for k, v in validation.items()}
-        write_json(self.folder.metrics, self.metrics)
-        self.history.save(identity_of(network), self.folder.path)
-        return save_checkpoint(network, path), validation
+        writer.record(self.metrics)
+        return writer.keep_network(path, network, self.history), validation
 
 
 def _announce(data: Dataset, description: Description) -> None:

@@ -7,12 +7,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from ..checkpoint import Checkpoint, identity_of_tensors, read_tensors, write_tensors
+from ..checkpoint import Checkpoint, identity_of_content, read_tensors
 from ..data import Dataset
 from ..data.splits import with_splits
 from ..description import NOT_FOR_DIAGNOSIS, BackboneName
 from ..errors import InputError
-from ..files import sha256, write_json
+from ..files import sha256
 from ..history import History
 from ..models import Network
 from ..models.backbone import preprocessing_for
@@ -24,7 +24,7 @@ from .contrastive import ContrastiveStage
 from .hardware import create_accelerator
 from .loop import fit
 from .photos import TrainingPhotos
-from .run_folder import FORMAT, RunFolder, inputs_of
+from .run_folder import RunFolder, inputs_of
 
 
 class _Description(Stored):
@@ -87,11 +87,10 @@ def pretrain(data: Dataset, folder: RunFolder, recipe: Recipe, model: Checkpoint
         encoder.backbone.load_state_dict(model.network.backbone.state_dict())
     stage = ContrastiveStage(encoder, TrainingPhotos(data, None, preprocessing.size), recipe)
     note(f"Pre-training {name} on {len(data.samples)} photos.")
-    with folder.started(inputs, recipe, overwrite):
+    with folder.started(inputs, recipe, overwrite) as writer:
         epochs = fit(stage, recipe.pretrain, create_accelerator(), recipe.seed, folder.state(stage.name))
-        terms = dict.fromkeys([*(model.description.terms if model else [NOT_FOR_DIAGNOSIS]), *data.terms])
-        content = (encoder.backbone.state_dict(), _Description(backbone=name, terms=tuple(terms)).model_dump_json())
-        write_json(folder.metrics, {"format": FORMAT, "epochs": {"pretraining": epochs}})
-        (history + History.of(data.samples)).save(identity_of_tensors(*content), folder.path)
-        write_tensors(folder.backbone, *content)
-    return Pretrained.load(folder.backbone)
+        terms = tuple(dict.fromkeys([*(model.description.terms if model else [NOT_FOR_DIAGNOSIS]), *data.terms]))
+        weights, text = encoder.backbone.state_dict(), _Description(backbone=name, terms=terms).model_dump_json()
+        writer.record({"epochs": {"pretraining": epochs}})
+        content = writer.keep(folder.backbone, weights, text, history + History.of(data.samples))
+    return Pretrained(folder.backbone, identity_of_content(content), name, terms, weights)

@@ -8,12 +8,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from torch import Tensor
 
+from ..checkpoint import Checkpoint, identity_of_content, parse_checkpoint, serialised
 from ..data import Dataset
 from ..errors import InputError
-from ..files import write_atomically, write_json
+from ..files import locked, write_atomically, write_json
+from ..history import History
+from ..models import Network
 from ..recipe import Recipe
+from . import processes
 
 FORMAT = 1
 
@@ -61,13 +65,16 @@ class RunFolder:
         return self.private / "resume"
 
     def forget_progress(self) -> None:
-        shutil.rmtree(self._resume, ignore_errors=True)
+        if processes.MAIN:
+            shutil.rmtree(self._resume, ignore_errors=True)
 
     def state(self, stage: str) -> Path:
         return self._resume / f"{stage.lower()}.safetensors"
 
     def check(self, inputs: object, overwrite: bool) -> None:
         """Refuse a folder whose contents a run on `inputs` would destroy or wrongly continue."""
+        if not processes.MAIN:
+            return
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path}: a file, not a folder")
         if overwrite:
@@ -84,30 +91,67 @@ class RunFolder:
             raise InputError(f"{self.path}: already holds {taken[0]}; choose another --out, or add --overwrite")
 
     @contextmanager
-    def started(self, inputs: object, recipe: Recipe, overwrite: bool, keep: Path | None = None) -> Iterator[None]:
-        """Hold the folder for one process. `keep` is an input, and stays even when it lies in the folder."""
+    def started(
+        self, inputs: object, recipe: Recipe, overwrite: bool, keep: Path | None = None
+    ) -> Iterator["RunWriter"]:
+        """Hold the folder for one run. `keep` is an input, and stays even when it lies in the folder."""
+        if not processes.MAIN:
+            yield RunWriter(self, None)
+            return
         self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.private / "lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"{self.path}: another process is training into this folder") from None
-        with lock:
+        with locked(self.private / "lock", self.path):
             self.check(inputs, overwrite)
-            if self.finished or self._stored() != _record_of(inputs):
+            # A finished run stays whole until the one that replaces it is finished too.
+            drafts = RunFolder(self._resume / "results") if self.finished else self
+            if self._stored() != _record_of(inputs):
                 self.forget_progress()
-                for path in (self.student, self.backbone, self.teacher, self.metrics):
-                    if not (keep and path.resolve() == keep.resolve()):
-                        path.unlink(missing_ok=True)
+                drafts._clear(keep)
             write_json(self._record, _record_of(inputs))
-            write_atomically(self.recipe, recipe.to_toml())
-            yield
+            write_atomically(drafts.recipe, recipe.to_toml())
+            yield RunWriter(self, drafts.path)
+            if drafts != self:
+                self._clear(keep)
+                for path in reversed(drafts._results):
+                    if path.exists():
+                        path.replace(self.path / path.name)
             self.forget_progress()
+
+    @property
+    def _results(self) -> tuple[Path, ...]:
+        """What marks a run as finished comes first."""
+        return self.student, self.backbone, self.teacher, self.metrics, self.recipe
+
+    def _clear(self, keep: Path | None) -> None:
+        for path in self._results:
+            if not (keep and path.resolve() == keep.resolve()):
+                path.unlink(missing_ok=True)
 
     def _stored(self) -> object:
         try:
             return json.loads(self._record.read_bytes())
         except (FileNotFoundError, ValueError):
             return None
+
+
+@dataclass(frozen=True)
+class RunWriter:
+    folder: RunFolder
+    drafts: Path | None  # None: another process writes
+
+    def record(self, metrics: dict) -> None:
+        if self.drafts:
+            write_json(self.drafts / self.folder.metrics.name, {"format": FORMAT, **metrics})
+
+    def keep(self, path: Path, tensors: dict[str, Tensor], text: str, history: History) -> bytes:
+        content = serialised(tensors, text)
+        if self.drafts:
+            history.save(identity_of_content(content), self.folder.path)
+            write_atomically(self.drafts / path.name, content)
+        return content
+
+    def keep_network(self, path: Path, network: Network, history: History) -> Checkpoint:
+        text = network.description.model_dump_json()
+        return parse_checkpoint(self.keep(path, network.state_dict(), text, history), text, path)
 
 
 def _record_of(inputs: object) -> dict:
@@ -117,4 +161,4 @@ def _record_of(inputs: object) -> dict:
 def inputs_of(data: Dataset, recipe: Recipe, start: str) -> object:
     """Everything that decides a run's result. Paths are not among it, so data may move."""
     samples = [(s.digest, s.label, s.group, s.domain, s.split, s.box, s.concepts) for s in data.samples]
-    return [start, recipe.model_dump(), samples]
+    return [start, recipe.model_dump(), samples, *([processes.COUNT] if processes.COUNT > 1 else [])]

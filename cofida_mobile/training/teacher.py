@@ -29,9 +29,12 @@ class TeacherStage(LearnerStage):
         source = photos.train & photos.labelled & (photos.domains != teacher.description.deployed_on)
         if not source.any():  # a single domain
             source = photos.train & photos.labelled
-        self.source, self.target = np.flatnonzero(source), np.flatnonzero(photos.train & ~source)
+        settings = self.settings
+        adapts = settings.kl_weight or settings.feature_weight or settings.edit_weight or settings.guide_weight
+        target = photos.train & ~source & (photos.labelled | bool(adapts))
+        self.source, self.target = np.flatnonzero(source), np.flatnonzero(target)
         self.steps_per_epoch = math.ceil(max(len(self.source), len(self.target)) / recipe.batch_size)
-        guided = self.settings.guide_weight and teacher.concepts and not photos.labelled[self.target].all()
+        guided = settings.guide_weight and teacher.concepts and not photos.labelled[self.target].all()
         guide = concept_guide(photos, self.alpha, recipe.focal_gamma) if guided else None
         self.register_buffer("guide", guide, persistent=False)
 
