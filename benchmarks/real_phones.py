@@ -10,10 +10,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from cofida_mobile.calibration.guided import GuidedStage
+from cofida_mobile.calibration.adaptation import Adaptation
 from cofida_mobile.calibration.imitator import Imitator
 from cofida_mobile.calibration.inputs import source_photos, target_photos
-from cofida_mobile.calibration.new_classes import refit_classifier, with_task
+from cofida_mobile.calibration.new_classes import with_task
 from cofida_mobile.calibration.profile import Profile
 from common import clinical, data_folder, print_table, probabilities, with_interval
 from sklearn.metrics import f1_score
@@ -28,8 +28,6 @@ from cofida_mobile.models import Student
 from cofida_mobile.photo_stats import measure
 from cofida_mobile.photos import read_photo
 from cofida_mobile.recipe import load_recipe
-from cofida_mobile.training.hardware import create_accelerator
-from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pretraining import Pretrained
 
@@ -68,13 +66,9 @@ class Bench:
         profile = Profile.of("phones", self.measures[train], self.size, "clinical", known.domains["clinical"])
         imitator = Imitator(self.source, [profile], known) if recipe.tune.beta2 else None
         student = with_task(self.old, self.task)
-        if start:
-            start.start(student)
-        refit_classifier(student, self.old, self.pad, self.source if imitator else None, recipe)
-        stage = GuidedStage(student, self.old, self.pad, imitator, recipe)
         with tempfile.TemporaryDirectory() as folder:
-            fit(stage, stage.schedule, create_accelerator(), 0, Path(folder, "state"))
-        return stage.model.commit()
+            Adaptation(self.old, self.pad, imitator, [profile], recipe, start).retrain(student, Path(folder, "state"))
+        return student
 
     def answers(self, student: Student, rows: np.ndarray) -> np.ndarray:
         return probabilities(student, self.pixels[rows]).argmax(axis=1)

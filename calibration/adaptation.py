@@ -62,8 +62,7 @@ class Adaptation:
         stage.model.commit()
 
     def _undo_camera(self, student: Student) -> None:
-        target = self.target
-        photos = np.stack([target.cache.get(index) for index in target.some(target.train, SOURCE_FREE_PHOTOS)])
+        photos = self.target.pixels(self.target.train, SOURCE_FREE_PHOTOS)
         deployed = Appearance.of(deployed_statistics(self.old.description)[1])
         source_free.adapt(student, photos, Appearance.of(self.profiles[0].statistics), deployed, self.recipe.tune)
 

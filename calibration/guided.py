@@ -49,7 +49,7 @@ class GuidedStage(Stage):
         self.register_buffer("alpha", class_weights(teaching, student, recipe.focal_alpha))
         source_alpha = class_weights(imitator.photos, student, recipe.focal_alpha) if imitator else self.alpha
         self.register_buffer("source_alpha", source_alpha.clone())
-        self.steps_per_epoch = self.settings.steps
+        self.steps_per_epoch = self.settings.steps * (1 if len(self.labelled) else self.settings.unlabelled_factor)
 
     @property
     def schedule(self) -> Schedule:

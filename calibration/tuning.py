@@ -26,6 +26,7 @@ from .appearance import NEW_CAMERA, distance
 from .held_out import Comparison, held_out_sets, set_threshold
 from .imitator import Imitator
 from .inputs import choose_task, source_photos, target_photos
+from .likeness import PHOTOS
 from .new_classes import with_task
 from .profile import META_DOMAINS, Profile
 from .survey import deployed_statistics, examine, make_profile
@@ -76,9 +77,13 @@ def tune(
     own, _ = make_profile(surveyed, known, None, META_DOMAINS)
     _check_profiles(profiles, own)
     profiles = profiles or [own]
-    imitator = Imitator(TrainingPhotos(source, task, size), profiles, known) if source else None
     deployed = deployed_statistics(known)[1]
-    changed = case == "labelled" or any(distance(deployed, profile.statistics) >= NEW_CAMERA for profile in profiles)
+    new_camera = any(distance(deployed, profile.statistics) >= NEW_CAMERA for profile in profiles)
+    changed = case == "labelled" or new_camera
+    shots = (
+        target.pixels(target.train, PHOTOS) if recipe.tune.fit_camera and new_camera and len(profiles) == 1 else None
+    )
+    imitator = Imitator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
     terms = [*known.terms, *data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
     student = with_task(old, task)
     if changed:

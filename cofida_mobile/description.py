@@ -50,15 +50,16 @@ class Architecture(Record):
     concepts: tuple[str, ...] = ()  # a teacher's, in the order of its input
     gated: bool = True
     film: bool = True
-    optional = ("gated", "film")
+    imported: bool = False  # timm's whole network and linear classifier, with no edit
+    optional = ("gated", "film", "imported")
 
 
 class Preprocessing(Record):
     """The network sees (pixel - mean) / std, on the 0–255 scale."""
 
     size: ImageSize
-    mean: int
-    std: PositiveFloat
+    mean: int | tuple[float, float, float]  # for each channel only in an imported model
+    std: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 
 class Calibration(Record):

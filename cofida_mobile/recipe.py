@@ -92,6 +92,9 @@ class Tuning(Record):
     consistency_weight: NonNegativeFloat  # on unlabelled photos of the new camera
     answer_anchor: NonNegativeFloat  # keep the old model's log-odds for the untransformed photo
     feature_anchor: NonNegativeFloat  # and its features
+    fit_camera: bool = False  # imitate one new camera by tone curves and optics fitted to its photos
+    unlabelled_factor: PositiveInt = 1  # times as many steps, when the photos have no labels
+    optional = ("fit_camera", "unlabelled_factor")
     # With neither.
     correct_colour: bool
     matched_layers: NonNegativeInt  # BatchNorm layers to re-estimate, from the first on

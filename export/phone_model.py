@@ -1,6 +1,7 @@
 """The student as the converters see it: pixels in, probabilities out, BatchNorm folded away."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from torch import Tensor, nn
@@ -33,7 +34,7 @@ class PhoneModel(nn.Module):
         """`planar`: the input is 1×3×H×W, as Core ML hands over an image, and not 1×H×W×3."""
         super().__init__()
         self.student, self.body, self.compute = source.student, source.graph, compute
-        self.prepare = source.student.rescale if planar else source.student.normalise
+        self.prepare = partial(source.student.rescale, planar=True) if planar else source.student.normalise
         self.eval()
 
     def forward(self, image: Tensor) -> Tensor:

@@ -38,6 +38,9 @@ hidden = 16
 epochs = 10
 learning_rate = 3e-3
 """
+# Learns next to nothing, for tests that only need a run.
+QUICK_RECIPE = TINY_RECIPE.replace("epochs = 10", "epochs = 1").replace("epochs = 6", "epochs = 1")
+QUICK_RECIPE = QUICK_RECIPE.replace("test_efficientnet", "test_resnet") + "[int8]\nepochs = 0\n"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -179,3 +179,23 @@ def test_the_cache_decodes_once_while_it_has_room(small, monkeypatch):
     samples[5].path.unlink()
     with pytest.raises(InputError):
         photos.get(5)
+
+
+def test_paths_are_followed_as_windows_and_macos_would(small):
+    rows = read_rows(small)[:2]
+    (small.parent / "Fotos").mkdir()
+    photo = (small.parent / rows[0]["path"]).rename(small.parent / "Fotos/le\u0301sion.PNG")
+    rows[0]["path"] = "fotos\\L\u00e9sion.png"
+    assert read_data(write_table(small, rows)).samples[0].path.samefile(photo)
+    rows[1]["path"] = "C:\\Users\\photo.png"
+    with pytest.raises(InputError, match=r"row 3: .* Windows drive"):
+        read_data(write_table(small, rows))
+
+
+def test_a_lesion_with_two_labels_is_refused_and_a_group_with_two_is_named(small, capfd):
+    rows = read_rows(small)
+    rows[1]["label"] = "nevus"
+    assert len(read_data(write_table(small, rows)).samples) == 12
+    assert "patient0x0 (melanoma, nevus)" in capfd.readouterr().err
+    with pytest.raises(InputError, match="row 3: 'nevus', but 'melanoma' for that lesion"):
+        read_data(write_table(small, [row | {"lesion": 1} for row in rows]))

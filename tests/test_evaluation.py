@@ -11,11 +11,15 @@ from conftest import read_rows, write_lesions, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
+from sklearn.calibration import calibration_curve
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import read_tensors, write_tensors
+from cofida_mobile.data import read_data
 from cofida_mobile.description import Threshold
-from cofida_mobile.evaluation.metrics import auroc, measure
+from cofida_mobile.evaluation.analyses import analyse, linear_cka
+from cofida_mobile.evaluation.curves import Curves
+from cofida_mobile.evaluation.metrics import TITLES, auroc, measure
 from cofida_mobile.evaluation.threshold import choose_threshold
 from cofida_mobile.training.finishing import fit_calibration
 
@@ -41,7 +45,27 @@ def test_figures_at_the_threshold_agree_with_scikit_learn(run):
     assert got.recall == pytest.approx(sklearn.recall_score(classes, flagged))
     assert got.specificity == pytest.approx(sklearn.recall_score(classes, flagged, pos_label=0))
     assert got.macro_f1 == pytest.approx(sklearn.f1_score(classes, flagged, average="macro"))
-    assert got.intervals["auroc"][0] < got.auroc < got.intervals["auroc"][1]
+    assert got.precision == pytest.approx(sklearn.precision_score(classes, flagged))
+    assert got.f1 == pytest.approx(sklearn.f1_score(classes, flagged))
+    assert got.accuracy == pytest.approx(sklearn.accuracy_score(classes, flagged))
+    seen, said = calibration_curve(classes, scores, n_bins=10)
+    counts = np.histogram(scores, np.linspace(0, 1, 11))[0]
+    assert got.ece == pytest.approx(np.abs(seen - said) @ counts / 300, abs=1e-6)
+    assert all(low < getattr(got, name) < high for name, (low, high) in got.intervals.items())
+    assert got.intervals.keys() == TITLES.keys()
+    curves = Curves.of(description, np.stack([1 - scores, scores], 1), classes)
+    assert curves.confusion == sklearn.confusion_matrix(classes, flagged).tolist()
+    assert sklearn.auc(*zip(*curves.roc, strict=True)) == pytest.approx(got.auroc)
+
+
+def test_intervals_count_lesions_and_never_claim_certainty(run):
+    random, description = np.random.default_rng(0), api.load_model(run).description
+    classes, scores = random.integers(2, size=40), random.random(40)
+    once = (np.stack([1 - scores, scores], 1), classes, np.arange(40))
+    five_photos_each = measure(description, *(np.repeat(part, 5, axis=0) for part in once))
+    assert five_photos_each.intervals["auroc"] == pytest.approx(measure(description, *once).intervals["auroc"])
+    perfect = measure(description, np.eye(2)[[1, 1, 1, 0]], np.array([1, 1, 1, 0]), np.arange(4))
+    assert perfect.intervals["recall"] == pytest.approx((0.292, 1), abs=1e-3)
 
 
 def test_a_threshold_keeps_its_sensitivity_on_new_photos():
@@ -67,6 +91,41 @@ def test_evaluate_leaves_out_the_lesions_that_shaped_the_model(run, table, tmp_p
     assert (figures["domains"]["clinical"]["n"], figures["left_out"]) == (24, 252)
 
 
+def test_the_report_has_skin_tones_and_the_teachers_analyses(run, tmp_path, command):
+    table, tones = write_lesions(tmp_path, 30, seed=3), ["<script>$\\frac$", "II", ""]
+    write_table(table, [row | {"skin_tone": tones[n // 20]} for n, row in enumerate(read_rows(table))])
+    line = ["evaluate", table, "--model", run, "--teacher", run, "--json", tmp_path / "e.json"]
+    assert "--report" in command(*line).err
+    assert "By skin tone, on clinical" in command(*line, "--report", tmp_path / "e.html").out
+    by_tone = json.loads((tmp_path / "e.json").read_text())["skin_tones"]["clinical"]
+    assert {tone: figures["n"] for tone, figures in by_tone.items()} == {tones[0]: 10, "II": 10, "not stated": 10}
+    page = (tmp_path / "e.html").read_text()
+    assert page.count("<img") == 2 + 4
+    assert "&lt;script&gt;" in page
+    assert not any(text in page for text in ("<script", "patient", str(tmp_path)))
+
+
+def test_the_analyses_find_the_concept_that_decides(run, table):
+    student, teacher = api.load_model(run).student, api.load_model(run / "teacher.safetensors").teacher
+    found = analyse(student, teacher, read_data(table))
+    dark, red = found.interventions["dark"], found.interventions["red"]
+    assert dark[-1] - dark[0] > 2 * np.ptp(red)
+    assert np.corrcoef(found.teacher_scores, found.student_scores)[0, 1] > 0.5
+    features = torch.randn(50, 4, generator=torch.Generator().manual_seed(0))
+    assert linear_cka(features, 3 * features @ torch.linalg.qr(features[:4])[0] + 1) == pytest.approx(1, abs=1e-5)
+
+
+def test_several_models_and_sets_share_a_table(run, shared_export, table, tmp_path, command):
+    other, models = write_lesions(tmp_path, 12, seed=4), [shared_export / "model.tflite", run / "teacher.safetensors"]
+    files = ["--json", tmp_path / "c.json", "--report", tmp_path / "c.html"]
+    assert command("evaluate", table, other, "--model", models[0], "--model", models[1], *files).out.count("±") > 4
+    found = json.loads((tmp_path / "c.json").read_text())
+    each = [api.evaluate(other, model=model).domains["clinical"].ece for model in models]
+    spread = next(s for s in found["spreads"] if (s["data"], s["domain"]) == (found["data"][1], "clinical"))
+    assert (spread["mean"]["ece"], spread["deviation"]["ece"]) == pytest.approx((np.mean(each), np.std(each, ddof=1)))
+    assert (tmp_path / "c.html").read_text().count("<img") == 8
+
+
 def test_a_model_from_elsewhere_says_that_its_photos_are_unknown(run, table, tmp_path, monkeypatch, command):
     monkeypatch.setenv("COFIDA_CACHE", str(tmp_path / "another user"))
     assert "unknown" in command("evaluate", table, "--model", shutil.copy(run / "student.safetensors", tmp_path)).err
@@ -75,8 +134,9 @@ def test_a_model_from_elsewhere_says_that_its_photos_are_unknown(run, table, tmp
 def test_one_class_gives_a_message_and_no_nan(run, tmp_path, command):
     table = write_lesions(tmp_path, 6, seed=1)
     write_table(table, [row for row in read_rows(table) if row["label"] == "nevus"])
-    result = command("evaluate", table, "--model", run, "--json", tmp_path / "figures.json")
+    result = command("evaluate", table, "--model", run, "--json", tmp_path / "figures.json", "--report", tmp_path / "r")
     assert "one class only" in result.out
+    assert "one class only" in (tmp_path / "r").read_text()
     assert json.loads((tmp_path / "figures.json").read_text())["domains"]["clinical"]["auroc"] is None
 
 

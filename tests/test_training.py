@@ -3,18 +3,23 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
-from conftest import TINY_RECIPE, read_rows, write_table
+import torch
+from conftest import QUICK_RECIPE, read_rows, write_table
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint
+from cofida_mobile.data import read_data
+from cofida_mobile.data.labels import define_task
 from cofida_mobile.errors import CheckFailedError, InputError
+from cofida_mobile.models.film import Concatenation
 from cofida_mobile.recipe import load_recipe
+from cofida_mobile.training.guide import concept_guide
 from cofida_mobile.training.learner import LearnerStage
-
-QUICK = TINY_RECIPE.replace("epochs = 10", "epochs = 1").replace("epochs = 6", "epochs = 1")
-QUICK = QUICK.replace("test_efficientnet", "test_resnet") + "[int8]\nepochs = 0\n"
+from cofida_mobile.training.photos import TrainingPhotos
+from cofida_mobile.training.protocol import visible
 
 
 def written(path, text):
@@ -65,7 +70,7 @@ def test_target_labels_have_no_effect_under_the_unlabelled_protocol(table, tmp_p
     def falsify(row):
         return row | {"label": "melanoma" if row["label"] == "nevus" else "scc"} if row["domain"] == "clinical" else row
 
-    recipe = written(tmp_path / "quick.toml", QUICK)
+    recipe = written(tmp_path / "quick.toml", QUICK_RECIPE)
     false = changed_table(table, tmp_path / "false.csv", falsify)
     a, b = (
         api.train(data, tmp_path / data.stem, recipe=recipe, protocol="unlabelled-target") for data in (table, false)
@@ -78,7 +83,7 @@ def test_no_concepts_one_domain_and_several_classes(table, tmp_path, command):
     plain = changed_table(
         table, tmp_path / "plain.csv", lambda row: {key: row[key] for key in ("path", "label", "group")}
     )
-    recipe = written(tmp_path / "quick.toml", QUICK)
+    recipe = written(tmp_path / "quick.toml", QUICK_RECIPE)
     result = command("train", plain, "--recipe", recipe, "--out", tmp_path, "--every-class", "--positive", "MEL,bcc")
     assert result.status == 0
     assert "the teacher has none" in result.err
@@ -88,7 +93,7 @@ def test_no_concepts_one_domain_and_several_classes(table, tmp_path, command):
 
 
 def test_the_paper_recipe_keeps_a_threshold_of_one_half(table, tmp_path):
-    run = api.train(table, tmp_path, recipe=written(tmp_path / "paper.toml", 'base = "paper"\n' + QUICK))
+    run = api.train(table, tmp_path, recipe=written(tmp_path / "paper.toml", 'base = "paper"\n' + QUICK_RECIPE))
     assert run.threshold.value == 0.5
     assert load_recipe(tmp_path / "recipe.toml").sensitivity is None
 
@@ -103,7 +108,7 @@ def test_distilling_again_gives_the_runs_student(run, table, tmp_path, command):
 def test_early_stopping(table, tmp_path, monkeypatch):
     figures = iter([0.6, 0.8, 0.7, 0.7, 0.5])
     monkeypatch.setattr(LearnerStage, "validate", lambda self: next(figures))
-    recipe = written(tmp_path / "long.toml", QUICK.replace("epochs = 1", "epochs = 30\npatience = 2", 1))
+    recipe = written(tmp_path / "long.toml", QUICK_RECIPE.replace("epochs = 1", "epochs = 30\npatience = 2", 1))
     api.train(table, tmp_path, recipe=recipe)
     assert len(json.loads((tmp_path / "metrics.json").read_text())["epochs"]["teacher"]) == 4
 
@@ -121,10 +126,48 @@ def test_unreadable_photos_stop_the_run_before_it_starts(table, recipe, tmp_path
 
 def test_a_loss_that_explodes_writes_no_model(table, tmp_path):
     with pytest.raises(CheckFailedError, match="not finite"):
-        api.train(table, tmp_path, recipe=written(tmp_path / "wild.toml", QUICK.replace("3e-3", "1e30")))
+        api.train(table, tmp_path, recipe=written(tmp_path / "wild.toml", QUICK_RECIPE.replace("3e-3", "1e30")))
     assert not list(tmp_path.glob("*.safetensors"))
 
 
 def test_a_misspelt_setting_is_named(tmp_path):
     with pytest.raises(InputError, match=r"typo\.toml: student\.epoch"):
         load_recipe(written(tmp_path / "typo.toml", "[student]\nepoch = 3"))
+
+
+def test_a_finished_run_outlives_a_replacement_that_fails(run, table, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    before = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    wild = written(tmp_path / "wild.toml", QUICK_RECIPE.replace("3e-3\n[int8]", "1e30\n[int8]"))
+    with pytest.raises(CheckFailedError, match="Student: the loss is not finite"):
+        api.train(table, folder, recipe=wild, overwrite=True)
+    assert {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()} == before
+    replaced = api.distill(folder, table, folder, recipe=written(tmp_path / "quick.toml", QUICK_RECIPE), overwrite=True)
+    assert replaced.identity == api.load_model(folder).identity != api.load_model(run).identity
+    assert load_recipe(folder / "recipe.toml").student.epochs == 1
+    assert (folder / "teacher.safetensors").read_bytes() == before["teacher.safetensors"]
+
+
+def test_the_ablations_are_settings(table, tmp_path):
+    recipe = QUICK_RECIPE.replace("[teacher]", "[teacher]\ngated = false\nfilm = false")
+    recipe = written(
+        tmp_path / "ablated.toml", recipe.replace("[student]", '[student]\nmatch = "v"\nteacher_turns = 0')
+    )
+    api.train(table, tmp_path, recipe=recipe)
+    teacher = load_checkpoint(tmp_path / "teacher.safetensors").teacher
+    assert isinstance(teacher.film, Concatenation)
+    assert torch.allclose(teacher.embedding.gated(torch.full((1, 2), 0.5))[0], teacher.embedding.tables.mean(dim=1))
+    assert load_recipe(tmp_path / "recipe.toml") == load_recipe(recipe)
+
+
+def test_the_guide_carries_labels_across_a_shift_in_the_scores(table):
+    def shifted(sample):
+        odds = [score / (1.001 - score) / 20 for score in sample.concepts]
+        return replace(sample, concepts=tuple(o / (1 + o) for o in odds)) if sample.domain == "clinical" else sample
+
+    data = read_data(table)
+    hidden = visible(data.having(map(shifted, data.samples)), "unlabelled-target", "dermoscopic")
+    photos = TrainingPhotos(hidden, define_task(hidden, ["melanoma"], False), 32)
+    answers = concept_guide(photos, torch.tensor([0.5, 0.5]), 0).argmax(dim=1).numpy()
+    right = answers == [sample.label == "melanoma" for sample in data.samples]
+    assert right[~photos.labelled].mean() > 0.9

@@ -5,7 +5,10 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from cofida_mobile.calibration.appearance import Optics
+from cofida_mobile.calibration.likeness import Likeness
 from cofida_mobile.calibration.objective import guided_loss
+from cofida_mobile.export.parity.generated import random_lesions
 from conftest import TINY_RECIPE, read_rows, write_lesions, write_table
 from PIL import Image
 
@@ -13,7 +16,9 @@ from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint
 from cofida_mobile.training.contrastive import multi_positive_info_nce
 
-TUNING = TINY_RECIPE + "[tune]\nsteps = 60\n[pretrain]\nepochs = 2\nreconstruction_weight = 0.5\n"
+TUNING = (
+    TINY_RECIPE + "[tune]\nsteps = 60\nunlabelled_factor = 1\n[pretrain]\nepochs = 2\nreconstruction_weight = 0.5\n"
+)
 
 
 def recipe_with(folder, *changes):
@@ -67,6 +72,19 @@ def test_multi_positive_info_nce():
     # Three identical views of each of two photos at right angles: two positives at 1, three negatives at 0.
     embeddings = torch.tensor([[[2.0, 0], [0, 3]]] * 3)
     assert multi_positive_info_nce(embeddings, 0.5).item() == pytest.approx(-log(e**2 / (2 * e**2 + 3)))
+
+
+@pytest.mark.parametrize("sigma", [0, 2.3])
+def test_a_fitted_likeness_finds_the_tone_curve_and_the_blur(sigma):
+    def camera(photo):
+        blurred = cv2.GaussianBlur(photo / 255, (0, 0), sigma) if sigma else photo / 255
+        return np.rint(255 * (blurred**0.7 * (1.25, 1, 0.7)).clip(0, 1)).astype(np.uint8)
+
+    source = random_lesions(24, 192)
+    shots = np.stack([camera(photo) for photo in source])
+    likeness = Likeness.fitted(source, shots, Optics(kind="none"))
+    assert likeness.amount == pytest.approx(sigma * (2 if likeness.kind == "defocus" else 1), abs=0.45)
+    assert np.abs(likeness.of_all(source).astype(int) - shots).mean() < 2
 
 
 def test_without_the_source_the_camera_is_undone_and_the_result_exports(run, phone, error, tmp_path, command):
@@ -163,4 +181,4 @@ def test_robustness_curves(run, table, tmp_path, command):
     assert curves.keys() == {"gaussian_blur", "noise", "illumination", "motion_blur", "overexposure"}
     assert all(len(curve) == 4 and curve[0]["amount"] == 0 for curve in curves.values())
     assert curves["overexposure"][-1]["metrics"] != curves["overexposure"][0]["metrics"]
-    assert (tmp_path / "e.html").read_text().count("<img") == 2
+    assert (tmp_path / "e.html").read_text().count("<img") == 4

@@ -6,7 +6,7 @@ They raise `InputError` for input that cannot be used, and `CheckFailedError` wh
 from ..errors import CheckFailedError, InputError
 from .cameras import calibrate, tune
 from .exporting import export, parity, parity_kit, parity_results, serve_app, serve_parity
-from .training import concepts, distill, pretrain, train
+from .training import concepts, distill, import_classifier, pretrain, train
 from .using import compare, evaluate, load_model, predict, threshold
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "distill",
     "evaluate",
     "export",
+    "import_classifier",
     "load_model",
     "parity",
     "parity_kit",

@@ -22,6 +22,10 @@ def as_paths(places: PathLike | Sequence[PathLike]) -> list[Path]:
     return [Path(place) for place in ([places] if isinstance(places, Path | str) else places)]
 
 
+def as_texts(texts: str | Sequence[str]) -> Sequence[str]:
+    return [texts] if isinstance(texts, str) else texts
+
+
 def open_pretrained(start: PathLike | None) -> Pretrained | None:
     from ..training.pretraining import Pretrained
 

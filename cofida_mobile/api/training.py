@@ -10,6 +10,7 @@ from ..choices import Protocol
 from ..errors import InputError
 from .arguments import (
     PathLike,
+    as_texts,
     check_choice,
     check_free,
     open_checkpoint,
@@ -18,6 +19,9 @@ from .arguments import (
 )
 
 if TYPE_CHECKING:
+    from torch import nn
+
+    from ..checkpoint import Checkpoint
     from ..concepts.table import Scored, Scorer
     from ..training.pipeline import Run
     from ..training.pretraining import Pretrained
@@ -49,7 +53,7 @@ def train(
         RunFolder(Path(out)),
         settings,
         protocol,
-        [positive] if isinstance(positive, str) else positive,
+        as_texts(positive),
         every_class,
         source_domain,
         target_domain,
@@ -135,3 +139,34 @@ def _open_scorer(scorer: PathLike, concepts: PathLike | None) -> Scorer:
     note(f"Scorer: {scorer}")
     lines = read_text(Path(concepts)).splitlines() if concepts else MILK10K_CONCEPTS
     return MonetScorer(None if scorer == "monet" else Path(scorer), lines)
+
+
+def import_classifier(
+    model: nn.Module,
+    out: PathLike,
+    *,
+    classes: Sequence[str],
+    positive: Sequence[str] = ("melanoma",),
+    size: int | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    threshold: float = 0.5,
+    data: PathLike | None = None,
+    terms: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Checkpoint:
+    """Write a timm classifier as a checkpoint, once it is shown to give the same answers.
+
+    `classes` names its outputs in order; for one sigmoid output, the negative class and then the positive.
+    `size`, `mean` and `std` are those it was trained with, by default timm's. `data` is photos like those it
+    was trained on, which `calibrate` and `tune` need.
+    """
+    check_free(out, overwrite)
+    from ..checkpoint import save_checkpoint
+    from ..data import read_data
+    from ..importing import as_student, learn_camera
+
+    student = as_student(model, classes, as_texts(positive), size, mean, std, threshold, as_texts(terms))
+    if data:
+        learn_camera(student, read_data(Path(data), labelled=False))
+    return save_checkpoint(student, Path(out))

@@ -1,6 +1,7 @@
 """One name for each diagnosis. Spellings are listed whole: "melanosis" is no melanoma."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 MELANOMA = "melanoma"
@@ -40,4 +41,5 @@ _NAMES = {_plain(spelling): name for name, spellings in _SPELLINGS.items() for s
 @lru_cache(maxsize=4096)
 def canonical(label: str) -> str:
     """Our name for a known diagnosis; any other label in lower case, with underscores between words."""
-    return _NAMES.get(_plain(label), _plain(label))
+    plain = _plain(unicodedata.normalize("NFC", label))
+    return _NAMES.get(plain, plain)

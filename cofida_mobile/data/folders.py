@@ -1,9 +1,11 @@
 """Photos in class subfolders, or in a folder with no labels."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path, PureWindowsPath
 
 from ..errors import InputError, refuse
 from ..photos import SUFFIXES
@@ -14,6 +16,7 @@ from .splits import SPLIT_NAMES
 
 # Pictures that we cannot decode. Passing over them would drop a patient's photo silently.
 _OTHER_PICTURES = frozenset({".bmp", ".tif", ".tiff", ".gif", ".avif", ".jxl", ".dcm"})
+MAX_PATH_LENGTH = 1000
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -74,3 +77,36 @@ def photos_in(places: Sequence[Path]) -> list[Path]:
     if not paths:
         raise InputError(f"{', '.join(map(str, places))}: no photos there")
     return paths
+
+
+def path_finder(folder: Path) -> Callable[[str], Path]:
+    """Follows a table's paths as the system that it was typed on would: Windows and macOS ignore letter case,
+    and an accent has two spellings in Unicode.
+    """
+
+    def plain(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()
+
+    @cache
+    def listing(parent: Path) -> dict[str, list[Path]]:
+        entries = defaultdict(list)
+        for path in parent.iterdir() if os.path.isdir(parent) else ():  # noqa: PTH112
+            entries[plain(path.name)].append(path)
+        return entries
+
+    def on_disk(path: Path) -> Path:
+        if os.path.exists(path) or path.parent == path:  # noqa: PTH110 (Path.exists raises on too long a name)
+            return path
+        alike = listing(on_disk(path.parent)).get(plain(path.name), [])
+        if len(alike) > 1:
+            raise ValueError(f"{path} could be {' or '.join(map(str, alike))}")
+        return alike[0] if alike else path
+
+    def find(text: str) -> Path:
+        if "\0" in text or len(text) > MAX_PATH_LENGTH:
+            raise ValueError(f"{text[:60]!r} is not a path")
+        if os.name != "nt" and PureWindowsPath(text).drive[1:] == ":":
+            raise ValueError(f"{text} is on a Windows drive; give paths relative to the table")
+        return on_disk(folder / text.replace("\\", "/"))
+
+    return find

@@ -1,11 +1,13 @@
 """A user's own table: `path`, and optionally label, group, domain, split, skin tone, box and concepts."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import InputError
 from ..photos import SUFFIXES, Box
 from ..progress import note
 from .diagnoses import canonical
+from .folders import path_finder
 from .samples import DEFAULT_DOMAIN, Dataset, Sample
 from .splits import SPLIT_NAMES
 from .tables import Row, parse_rows, read_table
@@ -30,7 +32,8 @@ def read(table: Path) -> Dataset:
         )
     if unused:
         note(f"{table}: columns not used: {', '.join(unused)}")
-    samples, problems = parse_rows(rows, lambda row: _sample(row, table.parent, "domain" in columns, concepts))
+    find = path_finder(table.parent)
+    samples, problems = parse_rows(rows, lambda row: _sample(row, find, "domain" in columns, concepts))
     terms = dict.fromkeys(term for row in rows for term in row["terms"].split(TERMS_SEPARATOR) if term)
     names = tuple(name.removeprefix(CONCEPT) for name in concepts)
     return Dataset.of(table, samples, problems + _lesions_with_two_labels(table, rows), names, tuple(terms))
@@ -60,7 +63,7 @@ def _lesions_with_two_labels(table: Path, rows: list[Row]) -> list[str]:
     return problems
 
 
-def _sample(row: Row, folder: Path, has_domains: bool, concepts: list[str]) -> Sample:
+def _sample(row: Row, find: Callable[[str], Path], has_domains: bool, concepts: list[str]) -> Sample:
     for column in ("path", "domain") if has_domains else ("path",):
         if not row[column]:
             raise ValueError(f"{column} is empty")
@@ -68,7 +71,7 @@ def _sample(row: Row, folder: Path, has_domains: bool, concepts: list[str]) -> S
     if split and split not in SPLIT_NAMES:
         raise ValueError(f"split is {row['split']!r}, not train, val or test")
     return Sample(
-        path=folder / row["path"].replace("\\", "/"),
+        path=find(row["path"]),
         label=canonical(row["label"]) or None,
         group=row["group"].casefold() or _lesion(row) or None,
         domain=row["domain"].casefold() or DEFAULT_DOMAIN,

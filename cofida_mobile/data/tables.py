@@ -6,10 +6,11 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..errors import InputError
 
@@ -44,6 +45,8 @@ def read_table(path: Path, required: Sequence[str]) -> tuple[list[str], list[Row
     """Columns and rows. The header is the first line that names every `required` column."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a table")
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: save it as .xlsx or as “CSV UTF-8”")
     try:
         for grid in _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _splittings(path):
             lines = enumerate(grid, 1)
@@ -53,7 +56,7 @@ def read_table(path: Path, required: Sequence[str]) -> tuple[list[str], list[Row
                     return [name for name in header if name], _rows(path, header, lines)
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as “CSV UTF-8” or as .xlsx") from None
-    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
+    except csv.Error as error:
         raise InputError(f"{path}: not a readable table: {error}") from None
     raise InputError(f"{path}: found no header row with the column(s) {', '.join(required)}")
 
@@ -74,6 +77,8 @@ def parse_rows(rows: Iterable[Row], parse: Callable[[Row], T]) -> tuple[list[T],
 def _splittings(path: Path) -> Iterator[Iterable[list[str]]]:
     """The file split at each usual separator, the one that it uses most first."""
     text = path.read_text(encoding="utf-8-sig")
+    if text.count("\n") > MAX_ROWS:
+        raise _too_long(path)
     for separator in sorted(",;\t|", key=lambda mark: -text.count(mark, 0, 100_000)):
         yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
 
@@ -81,8 +86,28 @@ def _splittings(path: Path) -> Iterator[Iterable[list[str]]]:
 def _sheets(path: Path) -> Iterator[Iterable[list[str]]]:
     import openpyxl
 
-    for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True):
-        yield (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
+    @contextmanager
+    def readable() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # openpyxl passes on whatever its zip and XML readers and its own checks raise
+            raise InputError(f"{path}: not a readable Excel file: {error}") from None
+
+    def cells(sheet: Any) -> Iterator[list[str]]:
+        with readable():
+            sheet.reset_dimensions()  # some programs state a wrong size, which would cut rows off
+            yield from (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
+
+    content = io.BytesIO(path.read_bytes())
+    with readable():
+        if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES // 2**20} MB")
+        sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
+    return map(cells, sheets)
+
+
+def _too_long(path: Path) -> InputError:
+    return InputError(f"{path}: longer than the limit of {MAX_ROWS:,} rows")
 
 
 def _rows(path: Path, header: list[str], lines: Iterator[tuple[int, list[str]]]) -> list[Row]:
@@ -91,7 +116,7 @@ def _rows(path: Path, header: list[str], lines: Iterator[tuple[int, list[str]]])
     rows = []
     for number, line in lines:
         if number > MAX_ROWS:
-            raise InputError(f"{path}: longer than the limit of {MAX_ROWS:,} rows")
+            raise _too_long(path)
         if any(cells := [cell.strip() for cell in line]):
             named = dict(zip(header, cells, strict=False))
             rows.append(Row(f"{path.name}, row {number}", named, surplus=any(cells[len(header) :])))

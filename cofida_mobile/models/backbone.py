@@ -11,7 +11,7 @@ from ..description import Preprocessing
 from ..errors import InputError
 
 
-def create_backbone(name: str, size: int, pretrained: bool = False) -> tuple[nn.Module, int]:
+def create_backbone(name: str, size: int, pretrained: bool = False, whole: bool = False) -> tuple[nn.Module, int]:
     """The backbone and the length of its feature vector."""
     options: dict = {"img_size": size} if _config(name).fixed_input_size else {}
     try:
@@ -20,7 +20,7 @@ def create_backbone(name: str, size: int, pretrained: bool = False) -> tuple[nn.
         advice = " Its pretrained weights come from huggingface.co on first use." if pretrained else ""
         raise InputError(f"cannot build the backbone {name}: {str(error).splitlines()[0]}.{advice}") from None
     width = getattr(backbone, "head_hidden_size", backbone.num_features)
-    if isinstance(backbone, MobileNetV3):
+    if isinstance(backbone, MobileNetV3) and not whole:
         # The layer after the pooling is ImageNet's classifier, and holds up to half of the weights.
         backbone.conv_head = backbone.norm_head = backbone.act2 = nn.Identity()
         width = backbone.num_features

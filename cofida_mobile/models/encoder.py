@@ -7,13 +7,20 @@ from .backbone import create_backbone
 
 
 class Encoder(nn.Module):
-    def __init__(self, backbone: str, preprocessing: Preprocessing, pretrained: bool = False) -> None:
+    def __init__(
+        self, backbone: str, preprocessing: Preprocessing, pretrained: bool = False, whole: bool = False
+    ) -> None:
         super().__init__()
         self.preprocessing = preprocessing
-        self.backbone, self.width = create_backbone(backbone, preprocessing.size, pretrained)
+        self.backbone, self.width = create_backbone(backbone, preprocessing.size, pretrained, whole)
 
-    def rescale(self, pixels: Tensor) -> Tensor:
-        return (pixels.float() - self.preprocessing.mean) * (1 / self.preprocessing.std)
+    def rescale(self, pixels: Tensor, planar: bool = False) -> Tensor:
+        """Channels come last, unless `planar`."""
+        mean, std, values = self.preprocessing.mean, self.preprocessing.std, pixels.float()
+        if isinstance(mean, tuple) or isinstance(std, tuple):
+            shape = (-1, 1, 1) if planar else (-1,)
+            return (values - values.new_tensor(mean).view(shape)) * (1 / values.new_tensor(std).view(shape))
+        return (values - mean) * (1 / std)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """N×H×W×3 in 0–255 → N×3×H×W, which is then channels-last in memory."""

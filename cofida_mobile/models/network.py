@@ -24,13 +24,15 @@ class Output(NamedTuple):
 class Network(Encoder):
     def __init__(self, description: Description, pretrained: bool = False) -> None:
         architecture = description.architecture
-        super().__init__(architecture.backbone, description.preprocessing, pretrained)
+        super().__init__(architecture.backbone, description.preprocessing, pretrained, whole=architecture.imported)
         self.description = description
-        self.classifier = nn.Sequential(
-            nn.Linear(self.width, architecture.hidden),
-            nn.GELU(),
-            nn.LayerNorm(architecture.hidden),
-            nn.Linear(architecture.hidden, len(description.task.classes)),
+        hidden, classes = architecture.hidden, len(description.task.classes)
+        self.classifier = (
+            nn.Sequential(nn.Linear(self.width, classes))
+            if architecture.imported
+            else nn.Sequential(
+                nn.Linear(self.width, hidden), nn.GELU(), nn.LayerNorm(hidden), nn.Linear(hidden, classes)
+            )
         )
 
     def classify(self, v: Tensor, u: Tensor) -> Output:

@@ -15,6 +15,7 @@ from ..data.cache import BATCH, PhotoCache
 from ..data.labels import UNLABELLED, class_indices
 from ..data.splits import lesion_numbers
 from ..description import Task
+from ..photos import Pixels
 from ..recipe import Augmentation
 
 Indices = NDArray[np.intp]
@@ -48,6 +49,9 @@ class TrainingPhotos:
     def some(self, among: NDArray[np.bool_], count: int) -> Indices:
         """Up to `count` photos at random, and the same ones each time."""
         return np.random.default_rng(0).permutation(np.flatnonzero(among))[:count]
+
+    def pixels(self, among: NDArray[np.bool_], count: int) -> Pixels:
+        return np.stack([self.cache.get(index) for index in self.some(among, count)])
 
     def plain(self, indices: Indices) -> Iterator[Batch]:
         """The photos as the model will see them in use."""

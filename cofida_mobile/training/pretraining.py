@@ -82,7 +82,12 @@ def pretrain(data: Dataset, folder: RunFolder, recipe: Recipe, model: Checkpoint
     torch.manual_seed(recipe.seed)
     name = model.description.architecture.backbone if model else recipe.student.backbone
     preprocessing = model.description.preprocessing if model else preprocessing_for(name, recipe.image_size)
-    encoder = Encoder(name, preprocessing, recipe.pretrained and not model)
+    encoder = Encoder(
+        name,
+        preprocessing,
+        recipe.pretrained and not model,
+        whole=bool(model and model.description.architecture.imported),
+    )
     if model:
         encoder.backbone.load_state_dict(model.network.backbone.state_dict())
     stage = ContrastiveStage(encoder, TrainingPhotos(data, None, preprocessing.size), recipe)

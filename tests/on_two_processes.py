@@ -1,0 +1,43 @@
+"""Run by `torchrun` for test_processes.py. Each process notes what it computed, and writes to a folder of its own."""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from cofida_mobile.calibration import adaptation
+
+from cofida_mobile import api
+from cofida_mobile.training import loop, pipeline, pretraining, processes
+from cofida_mobile.training.contrastive import multi_positive_info_nce
+
+table, recipe, folder = map(Path, sys.argv[1:])
+out, stages = folder / f"process{processes.RANK}", {}
+
+
+def noting_fit(stage, *arguments):
+    before = digest(stage)
+    epochs = loop.fit(stage, *arguments)
+    batch = stage.batch(loop._batch_number(0), np.random.default_rng(0))
+    stages[stage.name] = {"before": before, "after": digest(stage), "epochs": epochs, "batch": str(batch)}
+    return epochs
+
+
+def digest(stage):
+    return hashlib.sha256(b"".join(t.contiguous().numpy().tobytes() for t in stage.state_dict().values())).hexdigest()
+
+
+pipeline.fit = pretraining.fit = adaptation.fit = noting_fit
+api.pretrain(table, out / "pre", recipe=recipe)
+run = api.train(table, out / "run", recipe=recipe)
+torch.distributed.barrier()
+api.tune(table, out / "tuned", model=folder / "process0/run", recipe=recipe)
+
+weight, inputs = torch.ones(4, requires_grad=True), torch.arange(48.0).sin().view(2, 6, 4)
+own = inputs.chunk(2, dim=1)[processes.RANK] * weight
+multi_positive_info_nce(processes.gathered(own, dim=1), 0.5).backward()
+processes.average([weight.grad])
+noted = {"stages": stages, "identity": run.identity, "slope": weight.grad.tolist()}
+(folder / f"{processes.RANK}.json").write_text(json.dumps(noted))
