@@ -24,6 +24,7 @@ MAX_PIXELS = 260_000_000  # phones reach 200 MP
 RESIZE_RULE = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter"
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "HEIF")
+_REDUCING_GAP = 3  # whole blocks of pixels are averaged first, while three times the size remains
 _SRGB = ImageCms.createProfile("sRGB")
 _CICP_HDR_TRANSFERS = (16, 18)  # PQ and HLG
 _CICP_TO_SRGB = {  # linear light, by the code of the colour primaries in ITU-T H.273
@@ -58,7 +59,9 @@ def read_photo_at(path: Path, sizes: Sequence[int], box: Box | None = None, cent
             ImageOps.exif_transpose(file, in_place=True)
             photo = _opaque_8bit(file)
             # Colour is converted after the resize, where there are a few hundred times fewer pixels.
-            return [_to_srgb(photo.resize((size, size), resampling, region), file.info) for size in sizes]
+            return [
+                _to_srgb(photo.resize((size, size), resampling, region, _REDUCING_GAP), file.info) for size in sizes
+            ]
     except UnidentifiedImageError:
         raise InputError(f"{path}: not a JPEG, PNG, WebP or HEIC photo, or damaged") from None
     except Image.DecompressionBombError:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..reports import AMBER, BLUE, GREY, RED, canvas, embedded
+from ..figures import canvas, embedded
+from ..reports import AMBER, BLUE, GREY, RED
 from .curves import Curves
 from .metrics import Metrics
 from .robustness import Degraded
