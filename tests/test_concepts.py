@@ -11,7 +11,7 @@ from torchvision import transforms
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import read_tensors
-from cofida_mobile.concepts.starter import HEAD
+from cofida_mobile.concepts.starter import HEAD, StarterScorer
 from cofida_mobile.data import read_data
 
 
@@ -87,11 +87,6 @@ def test_the_starters_scores_train_a_teacher_that_inherits_their_terms(tmp_path,
         (s.digest, s.label, s.group, s.domain, s.box) for s in before.samples
     ]
     assert read_rows(out)[0]["skin_tone"] == "'=1+1"
-    dark, pigmented = (
-        [s.concepts[data.concepts.index(name)] for s in data.samples]
-        for data, name in ((before, "dark"), (after, "pigmented"))
-    )
-    assert np.corrcoef(dark, pigmented)[0, 1] > 0.4
     (recipe := tmp_path / "quick.toml").write_text(QUICK_RECIPE)
     api.train(out, tmp_path / "run", recipe=recipe)
     assert len(api.load_model(tmp_path / "run/teacher.safetensors").description.architecture.concepts) == 7
@@ -100,3 +95,12 @@ def test_the_starters_scores_train_a_teacher_that_inherits_their_terms(tmp_path,
 
 def test_the_head_belongs_to_this_starter():
     assert json.loads(read_tensors(HEAD)[1])["student"] == api.load_model().identity
+
+
+def test_the_head_follows_monet_on_held_out_photos(real_data):
+    data = read_data(real_data / "milk10k")
+    samples = tuple(sample for sample in data.samples if sample.split == "test")[:160]
+    scorer = StarterScorer()
+    assert scorer.names == data.concepts
+    columns = zip(scorer.scores(samples).T, np.array([sample.concepts for sample in samples]).T, strict=True)
+    assert np.mean([np.corrcoef(found, wanted)[0, 1] for found, wanted in columns]) > 0.8

@@ -103,7 +103,7 @@ def measure(description: Description, probabilities: Probabilities, classes: NDA
         if exact[name] in (0, 1):
             reach = 0.025 ** (1 / len(np.unique(groups[among])))  # Clopper and Pearson's exact bound
             bounds[name] = (reach, 1.0) if exact[name] else (0.0, 1 - reach)
-    intervals = {name: pair for name, pair in bounds.items() if pair}
+    intervals = {name: pair for name, pair in bounds.items() if pair and pair[0] < pair[1]}
     return Metrics(n=len(classes), positives=int(positive.sum()), **exact, intervals=intervals)
 
 

@@ -54,9 +54,11 @@ def robustness(kinds: dict[str, list[Degraded]]) -> str:
     for axes, (kind, curve) in zip(panels, kinds.items(), strict=True):
         amounts = [point.amount for point in curve]
         for name, colour in (("auroc", BLUE), ("recall", AMBER), ("specificity", GREY)):
-            if name in curve[0].metrics.intervals:
-                axes.plot(amounts, [getattr(point.metrics, name) for point in curve], ".-", color=colour, label=name)
-                low, high = zip(*(point.metrics.intervals[name] for point in curve), strict=True)
+            if getattr(curve[0].metrics, name) is not None:
+                values = [getattr(point.metrics, name) for point in curve]
+                axes.plot(amounts, values, ".-", color=colour, label=name)
+                bounds = (point.metrics.intervals.get(name, (v, v)) for point, v in zip(curve, values, strict=True))
+                low, high = zip(*bounds, strict=True)
                 axes.fill_between(amounts, low, high, color=colour, alpha=0.12, linewidth=0)
         axes.set(xlabel=kind.replace("_", " "), ylim=(0, 1.02))
     figure.legend(*panels[0].get_legend_handles_labels(), frameon=False, loc="outside upper center", ncols=3)
