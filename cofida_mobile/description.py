@@ -18,6 +18,8 @@ Fraction = Annotated[float, Field(ge=0, le=1)]
 ImageSize = Annotated[int, Field(ge=32, le=1024)]
 # A bare timm name. With a prefix such as "hf-hub:", opening a checkpoint would call the network.
 BackboneName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
+# By SiLU or hard-swish layer: the gain of each channel, which only the int8 form of the model applies.
+Gates = dict[str, tuple[PositiveFloat, ...]]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -101,4 +103,6 @@ class Description(Stored):
     calibration: Calibration = Calibration()
     threshold: Threshold = Threshold()
     ranges: dict[str, tuple[float, float]] = {}  # int8 activation ranges, by layer
+    gates: Gates = {}
     terms: tuple[str, ...] = (NOT_FOR_DIAGNOSIS,)
+    optional = ("gates",)

@@ -114,7 +114,7 @@ class Recipe(Record):
     strong: Augmentation
     teacher: TeacherRecipe
     student: StudentRecipe
-    int8: Schedule  # quantization-aware fine-tuning; 0 epochs only measures the ranges
+    int8: Schedule  # quantization-aware fine-tuning; with 0 epochs, weights are rounded without it
     pretrain: Pretraining
     tune: Tuning
 

@@ -1,12 +1,14 @@
 """`export` and `parity`: write, read back, judge, and publish only what passed."""
 
 import shutil
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.choices import Precision, Target
 from cofida_mobile.data import Dataset
-from cofida_mobile.errors import InputError, ParityFailedError
+from cofida_mobile.errors import ParityFailedError
 from cofida_mobile.progress import note
 from cofida_mobile.quantization.simulation import Int8Plan
 
@@ -18,6 +20,7 @@ from .parity.judge import judge
 from .parity.results import Entry, Parity
 from .phone_model import Source
 from .raising import layers_to_raise
+from .refitting import Int8Forms
 
 
 def export(
@@ -28,14 +31,14 @@ def export(
         backend.require(backend.to_write)
     folder = ExportFolder(out)
     folder.check(checkpoint, overwrite)
-    source = Source.of(checkpoint.student)
-    pool = ImagePool(checkpoint, data)
+    student, pool = checkpoint.student, ImagePool(checkpoint, data)
+    forms = Int8Forms(checkpoint, pool) if precision == "int8" else Source.of(student)
     with folder.staging() as drafts:
         kept = [entry for entry in folder.earlier_entries(checkpoint) if target not in (entry.target, "all")]
         entries = [
             entry
             for backend in backends
-            for entry in _write_until_passed(backend, drafts / backend.file, checkpoint, source, precision, pool)
+            for entry in _write_until_passed(backend, drafts / backend.file, checkpoint, forms, precision, pool)
         ]
         parity = _parity(checkpoint, entries)
         if not parity.passed:
@@ -47,13 +50,14 @@ def export(
 
 
 def recheck(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None) -> Parity:
-    source = Source.of(checkpoint.student)
+    source_in = cache(partial(Source.of, checkpoint.student))
     pool = ImagePool(checkpoint, data)
     with folder.staging():
         backends = folder.backends()
-        entries = [
-            e for backend in backends for e in judge(backend, folder.path / backend.file, checkpoint, source, pool)
-        ]
+        entries = []
+        for backend in backends:
+            path = folder.path / backend.file
+            entries += judge(backend, path, checkpoint, source_in(backend.info(path).precision == "int8"), pool)
         parity = _parity(checkpoint, entries)
         failed = {entry.target for entry in entries if entry.verdict == "fail"}
         moved = [f"Moved {backend.file} to {folder.reject(backend)}." for backend in backends if backend.name in failed]
@@ -66,35 +70,47 @@ def recheck(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None) 
 
 
 def _write_until_passed(
-    backend: Backend, path: Path, checkpoint: Checkpoint, source: Source, precision: Precision, pool: ImagePool
+    backend: Backend,
+    path: Path,
+    checkpoint: Checkpoint,
+    forms: Int8Forms | Source,
+    precision: Precision,
+    pool: ImagePool,
 ) -> list[Entry]:
-    note(f"Writing {backend.file} in {precision}")
-    description = checkpoint.description
-    if precision == "int8" and not description.ranges:
-        raise InputError(f"{checkpoint.path}: holds no int8 activation ranges; export it as w8, fp16 or fp32")
-    ranges = description.ranges if precision == "int8" else {}
-    plan = Int8Plan.of(source.graph, ranges) if precision in ("int8", "w8") else None
-    writer = backend.writer(source)
+    """Each form wholly in int8, and then the faithful one with ever more layers in float."""
 
-    def attempt(plan: Int8Plan | None, raised: Raised | None) -> list[Entry]:
+    writer_of = cache(backend.writer)
+
+    def plan_of(source: Source, raised: Sequence[str] = ()) -> Int8Plan | None:
+        ranges = source.student.description.ranges if precision == "int8" else {}
+        return Int8Plan.of(source.graph, ranges, raised) if precision in ("int8", "w8") else None
+
+    def attempt(source: Source, raised: Raised | None = None) -> list[Entry]:
         shutil.rmtree(path, ignore_errors=True)
-        writer.write(path, ModelInfo.of(description, checkpoint.identity, precision, raised), plan)
+        info = ModelInfo.of(checkpoint.description, checkpoint.identity, precision, raised, source.refitted)
+        writer_of(source).write(path, info, plan_of(source, raised.layers if raised else ()))
         return judge(backend, path, checkpoint, source, pool)
 
-    entries = attempt(plan, None)
-    if plan is None or not _missed(entries):
+    note(f"Writing {backend.file} in {precision}")
+    missed = []
+    for source in [forms] if isinstance(forms, Source) else forms:
+        if not _missed(entries := attempt(source)):
+            return entries
+        missed.append(entries[0])
+    source = forms if isinstance(forms, Source) else forms.faithful
+    if (plan := plan_of(source)) is None:
         return entries
-    first = entries[0]
-    for count, layers in enumerate(layers_to_raise(source, plan, pool.set_aside()), 2):
+    best = min(missed, key=lambda entry: entry.agreement.mean_error)
+    for count, layers in enumerate(layers_to_raise(source, plan, pool.set_aside()), len(missed) + 1):
         note(f"It missed the gate; trying with {len(layers)} of {len(source.graph.weighted)} layers in float")
         raised = Raised(
             layers=layers,
             files_judged=count,
-            mean_error_without=first.agreement.mean_error,
-            size_bytes_without=first.size_bytes,
-            latency_ms_without=first.latency_ms,
+            mean_error_without=best.agreement.mean_error,
+            size_bytes_without=best.size_bytes,
+            latency_ms_without=best.latency_ms,
         )
-        if not _missed(entries := attempt(Int8Plan.of(source.graph, ranges, layers), raised)):
+        if not _missed(entries := attempt(source, raised)):
             break
     return entries
 

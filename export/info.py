@@ -46,10 +46,19 @@ class ModelInfo(Stored):
     retake: RetakeLimits | None
     terms: tuple[str, ...]
     raised: Raised | None
+    refitted: bool = False  # `export` changed a copy of the reference's weights for int8
     description: Description
+    optional = ("refitted",)
 
     @classmethod
-    def of(cls, description: Description, identity: str, precision: Precision, raised: Raised | None) -> Self:
+    def of(
+        cls,
+        description: Description,
+        identity: str,
+        precision: Precision,
+        raised: Raised | None,
+        refitted: bool = False,
+    ) -> Self:
         return cls(
             identity=identity,
             precision=precision,
@@ -63,7 +72,8 @@ class ModelInfo(Stored):
             retake=_retake_limits(description),
             terms=description.terms,
             raised=raised,
-            description=description.changed(ranges={}, moments={}, domains={}),
+            refitted=refitted,
+            description=description.changed(ranges={}, gates={}, moments={}, domains={}),
         )
 
     def decides_as(self, reference: Description) -> bool:

@@ -1,5 +1,7 @@
 """The student as the converters see it: pixels in, probabilities out, BatchNorm folded away."""
 
+import copy
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -7,22 +9,24 @@ from typing import Self
 from torch import Tensor, nn
 
 from cofida_mobile.models import Student
+from cofida_mobile.quantization.fitting import int8_graph
 from cofida_mobile.quantization.graph import Compute, LayerGraph
 
 
 @dataclass(frozen=True)
 class Source:
-    """The reference student, and a frozen copy of its backbone as layers."""
+    """What a file is made from: a student, and a frozen copy of its backbone as layers."""
 
     student: Student
     graph: LayerGraph
+    refitted: bool  # its weights are no longer the reference's
 
     @classmethod
-    def of(cls, student: Student) -> Self:
-        graph = LayerGraph(student)
-        for layer in graph.weighted:
-            layer.freeze()
-        return cls(student, graph)
+    def of(cls, student: Student, int8: bool = False, refitted: bool = False) -> Self:
+        student = copy.deepcopy(student)
+        with int8_graph(student) if int8 else nullcontext(LayerGraph(student)) as graph:
+            frozen = graph.frozen()
+        return cls(student, frozen, refitted)
 
     @property
     def size(self) -> int:

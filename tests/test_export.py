@@ -226,4 +226,5 @@ def test_a_backbone_with_silu_and_squeeze_and_excite(run, table, tmp_path):
     api.distill(run, table, tmp_path / "run", recipe=recipe)
     parity = api.export("all", model=tmp_path / "run", out=tmp_path / "out")
     assert parity.passed
+    assert api.load_model(tmp_path / "run").description.gates
     assert {"LOGISTIC int8", "MUL int8"} <= parity.entries[-1].audit.operations.keys()

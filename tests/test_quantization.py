@@ -7,9 +7,10 @@ from test_equations import described
 
 from cofida_mobile import api
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.equalisation import equalise
+from cofida_mobile.quantization.equalisation import equalise, gated
 from cofida_mobile.quantization.graph import LayerGraph
 from cofida_mobile.quantization.ranges import choose_ranges
+from cofida_mobile.quantization.rounding import round_weights
 from cofida_mobile.quantization.sensitivity import rank_layers
 from cofida_mobile.quantization.simulation import Int8Plan, grid, round_activation, round_weight
 
@@ -38,13 +39,16 @@ def test_rounding_is_pytorchs_int8(low, high):
     assert round_activation(torch.zeros(1), (low, high)) == 0
 
 
-@pytest.mark.parametrize("backbone", ["test_resnet", "test_convnext", "test_vit", "tf_mobilenetv3_small_075"])
+@pytest.mark.parametrize(
+    "backbone", ["test_resnet", "test_convnext", "test_vit", "test_efficientnet", "tf_mobilenetv3_small_075"]
+)
 def test_the_graph_and_equalisation_change_no_answer(backbone):
     student = untrained(backbone)
     wanted = student.features(PIXELS)
     graph = LayerGraph(student)
-    equalise(student, graph, [PIXELS])
-    torch.testing.assert_close(graph(student.normalise(PIXELS[:3])), wanted[:3], atol=1e-3, rtol=1e-3)
+    with gated(graph, gates := equalise(student, graph, [PIXELS])):
+        torch.testing.assert_close(graph(student.normalise(PIXELS[:3])), wanted[:3], atol=1e-3, rtol=1e-3)
+    assert bool(gates) == (backbone in ("test_efficientnet", "tf_mobilenetv3_small_075"))
     torch.testing.assert_close(student.features(PIXELS), wanted, atol=1e-3, rtol=1e-3)
 
 
@@ -62,6 +66,17 @@ def test_equalisation_rescues_quiet_channels():
     before = error()
     equalise(student, graph, [PIXELS])
     assert error() < before / 3
+
+
+def test_weights_that_make_up_for_each_other_lose_less_than_the_nearest_steps():
+    student = untrained("test_resnet")
+    graph, images = LayerGraph(student), student.normalise(PIXELS)
+    wanted = graph(images)
+    nearest = (Int8Plan.of(graph, {}).simulate(graph, images) - wanted).square().mean()
+    round_weights(graph, [images])
+    assert (student.features(PIXELS) - wanted).square().mean() < nearest / 3
+    for layer in graph.weighted:
+        torch.testing.assert_close(round_weight(layer.weight), layer.weight)
 
 
 def test_a_bad_range_puts_its_layers_first():

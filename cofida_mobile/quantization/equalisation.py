@@ -7,41 +7,103 @@ Multiplying it in the layer that makes it, and dividing in the layers that read 
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from ..description import Gates
+from ..errors import InputError
 from ..models import Student
 from ..progress import track
+from .gating import GATES, REACH, carry_gain_through, storable
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
 from .sensitivity import outputs_and_slopes
 from .simulation import KEEPS_RANGE
 
 MAX_GAIN = 16.0  # a nearly dead channel may wake on other photos
+SPARED_NOISE = 0.03  # the share of what gates could save that is given up for speed
 _SMOOTH_MAX = 24  # the power of the norm that stands in for a maximum
 
 
+@dataclass(eq=False)
+class _Group:
+    """Layers whose outputs must share their gains, as residual sums do, and the convolutions that read them."""
+
+    members: list[Layer]
+    readers: list[WeightedLayer]
+
+    @property
+    def smooth(self) -> list[Layer]:
+        return [member for member in self.members if member.kind in GATES]
+
+    @torch.no_grad()
+    def scale(self, gain: Tensor) -> None:
+        for layer in self.members:
+            if isinstance(layer, WeightedLayer):
+                _scale_output(layer, gain)
+        for layer in self.readers:
+            _scale_input(layer, 1 / gain)
+
+
 @torch.no_grad()
-def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> None:
+def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> Gates:
+    """Returns the gains that would have to pass through smooth activations, for `gated`, and applies the rest."""
     groups = _scalable_groups(graph)
-    names = [member.name for members, _ in groups for member in members]
+    names = [member.name for group in groups for member in group.members]
+    floors = {layer.inputs[0]: -REACH[layer.kind] for group in groups for layer in group.smooth}
     peaks: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
     exposures: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
+    sizes = {}
     for pixels in track(batches, "Equalising channels", len(batches)) if names else ():
         seen = outputs_and_slopes(student, graph, student.normalise(pixels))
         for name in names:
             value, slope = seen[name]
-            peaks[name] = peaks[name].maximum(value.abs().amax(dim=(0, 2, 3)))
+            highest, lowest = value.amax(dim=(0, 2, 3)), value.amin(dim=(0, 2, 3))
+            peaks[name] = peaks[name].maximum(highest).maximum(-lowest.clamp(min=floors.get(name, -math.inf)))
             exposures[name] = exposures[name] + (slope * value.sign()).square().sum(dim=(0, 2, 3))
-    for members, readers in groups:
-        gain = _best_gain(*(torch.stack([known[m.name] for m in members]) for known in (peaks, exposures)))
-        for layer in members:
-            if isinstance(layer, WeightedLayer):
-                _scale_output(layer, gain)
-        for layer in readers:
-            _scale_input(layer, 1 / gain)
+            sizes[name] = value[0].numel()
+
+    gains, savings = {}, {}
+    for group in groups:
+        peak, exposure = (torch.stack([known[m.name] for m in group.members]) for known in (peaks, exposures))
+        gains[group] = storable(_best_gain(peak, exposure)) if group.smooth else _best_gain(peak, exposure)
+        if group.smooth:
+            savings[group] = _noise(peak, exposure) - _noise(peak * gains[group], exposure / gains[group] ** 2)
+    # Gates cost time, so the groups that save least for their size are left as they are.
+    spare = SPARED_NOISE * sum(savings.values())
+    for group in sorted(savings, key=lambda group: savings[group] / sizes[group.smooth[0].name]):
+        if savings[group] <= spare:
+            spare -= max(0, savings[group])
+            del gains[group]
+
+    for group, gain in gains.items():
+        if not group.smooth:
+            group.scale(gain)
+    return {group.smooth[0].name: tuple(gain.tolist()) for group, gain in gains.items() if group.smooth}
+
+
+@contextmanager
+def gated(graph: LayerGraph, gates: Gates) -> Iterator[LayerGraph]:
+    """Apply those gains. The network shares the graph's weights but has no gates, so they are undone afterwards."""
+    groups = {group.smooth[0].name: group for group in _scalable_groups(graph) if group.smooth}
+    if unknown := gates.keys() - groups.keys():
+        raise InputError(f"the model states gains for {min(unknown)}, which its backbone lacks")
+    gains = {groups[name]: torch.tensor(gain) for name, gain in gates.items()}
+    for group, gain in gains.items():
+        group.scale(gain)
+        for layer in group.smooth:
+            carry_gain_through(graph, layer, gain)
+    yield graph
+    for group, gain in gains.items():
+        group.scale(1 / gain)
+
+
+def _noise(peaks: Tensor, exposures: Tensor) -> float:
+    return float(peaks.amax(dim=1).square() @ exposures.sum(dim=1))
 
 
 def _best_gain(peaks: Tensor, exposures: Tensor) -> Tensor:
@@ -69,32 +131,40 @@ def _best_gain(peaks: Tensor, exposures: Tensor) -> Tensor:
     return log_gain().exp().float()
 
 
-def _scalable_groups(graph: LayerGraph) -> list[tuple[list[Layer], list[WeightedLayer]]]:
-    """Layers whose outputs must share their gains, as residual sums do, with the convolutions that read them."""
+def _scalable_groups(graph: LayerGraph) -> list[_Group]:
+    kinds = {layer.name: layer.kind for layer in graph}
+    carried = {layer: _carried(layer, kinds) for layer in graph}
     group_of: dict[str, list[Layer]] = {}
     for layer in graph:
-        merged = [layer]
-        if _passes_gain_on(layer):
-            merged += dict.fromkeys(member for source in layer.inputs for member in group_of[source])
+        merged = [layer, *dict.fromkeys(member for source in carried[layer] for member in group_of[source])]
         group_of.update({member.name: merged for member in merged})
     groups = []
     for members in {id(group): group for group in group_of.values()}.values():
         names = {member.name for member in members}
-        readers = [layer for layer in graph if names & set(layer.inputs) and not _passes_gain_on(layer)]
-        convolutions = [layer for layer in readers if _is_convolution(layer)]
-        # ReLU commutes with a positive gain; ReLU6 and the smooth activations do not.
-        linear = all((_is_convolution(m) or _passes_gain_on(m)) and m.ceiling in (None, torch.inf) for m in members)
-        if linear and readers == convolutions and graph.output not in names:
-            groups.append((members, convolutions))
-    return groups  # type: ignore[return-value]
+        readers = [layer for layer in graph if names & set(layer.inputs) - set(carried[layer])]
+        # ReLU commutes with a positive gain; ReLU6 does not.
+        linear = all((_is_convolution(m) or carried[m]) and m.ceiling in (None, torch.inf) for m in members)
+        if linear and all(map(_is_convolution, readers)) and graph.output not in names:
+            groups.append(_Group(members, readers))  # type: ignore[arg-type]
+    return groups
 
 
 def _is_convolution(layer: Layer) -> bool:
     return isinstance(layer, WeightedLayer) and layer.kind == "conv2d"
 
 
-def _passes_gain_on(layer: Layer) -> bool:
-    return layer.kind in KEEPS_RANGE or (layer.kind == "add" and len(layer.inputs) == 2)
+def _carried(layer: Layer, kinds: dict[str, str]) -> list[str]:
+    """The inputs whose gain the layer passes on."""
+    if layer.kind == "mul":  # squeeze-and-excite
+        values = [source for source in layer.inputs if kinds[source] not in ("sigmoid", "hardsigmoid")]
+        return values if (len(values), len(layer.inputs)) == (1, 2) else []
+    pools = layer.kind == "adaptive_avg_pool2d" or (layer.kind == "mean" and _over_space(layer))
+    passes = pools or layer.kind in KEEPS_RANGE or layer.kind in GATES
+    return layer.inputs if passes or (layer.kind == "add" and len(layer.inputs) == 2) else []
+
+
+def _over_space(mean: Layer) -> bool:
+    return list(mean.arguments[0][1:]) in ([[2, 3], True], [[-2, -1], True])
 
 
 def _scale_output(layer: WeightedLayer, gain: Tensor) -> None:

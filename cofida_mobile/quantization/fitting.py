@@ -1,23 +1,38 @@
-"""The two changes to a student that int8 needs, whatever trained it."""
+"""The changes to a student that int8 needs, whatever trained it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
 from ..models import Student
-from .equalisation import equalise
+from .equalisation import equalise, gated
 from .graph import LayerGraph
 from .ranges import choose_ranges
+from .rounding import round_weights
 from .simulation import round_weight
 
 _PIXELS_A_BATCH = 8 * 192**2  # these passes keep every layer's output and gradient
+_FOR_ROUNDING = 96
 
 
-def set_ranges(student: Student, graph: LayerGraph, pixels: Tensor, equalised: bool = False) -> None:
-    """Equalise the channels, unless that is done, and store ranges that suit `pixels`."""
-    batches = pixels.split(max(1, _PIXELS_A_BATCH // pixels.shape[1] ** 2))
+@contextmanager
+def int8_graph(student: Student) -> Iterator[LayerGraph]:
+    """The graph that the stored ranges belong to. Meanwhile, run the backbone only through it."""
+    with gated(LayerGraph(student), student.description.gates) as graph:
+        yield graph
+
+
+@contextmanager
+def fit_ranges(student: Student, pixels: Tensor, equalised: bool = False) -> Iterator[LayerGraph]:
+    """Equalise the channels, unless that is done, and store ranges that suit `pixels`. Yields the `int8_graph`."""
+    graph, batches = LayerGraph(student), _batches(pixels)
     if not equalised:
-        equalise(student, graph, batches)
-    student.description = student.description.changed(ranges=choose_ranges(student, graph, batches))
+        student.description = student.description.changed(gates=equalise(student, graph, batches))
+    with gated(graph, student.description.gates):
+        student.description = student.description.changed(ranges=choose_ranges(student, graph, batches))
+        yield graph
 
 
 @torch.no_grad()
@@ -25,3 +40,13 @@ def snap_weights(graph: LayerGraph) -> None:
     """The network stays a plain float model, but one whose weights lose nothing when they are quantized."""
     for layer in graph.weighted:
         layer.weight.copy_(round_weight(layer.weight))
+
+
+def round_for(student: Student, graph: LayerGraph, pixels: Tensor) -> None:
+    """Like `snap_weights`, for weights that were not trained to bear it."""
+    some = pixels[:: max(1, len(pixels) // _FOR_ROUNDING)]
+    round_weights(graph, [student.normalise(batch) for batch in _batches(some)])
+
+
+def _batches(pixels: Tensor) -> tuple[Tensor, ...]:
+    return pixels.split(max(1, _PIXELS_A_BATCH // pixels.shape[1] ** 2))

@@ -1,5 +1,6 @@
 """Any backbone as a flat list of named layers, which can be run, inspected and quantized one by one."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
 from operator import attrgetter
@@ -33,6 +34,19 @@ class LayerGraph(nn.Module):
             name = network.description.architecture.backbone
             raise InputError(f"{name} cannot be traced for export: {str(error).splitlines()[0]}") from None
         layers, self.output = _layers_of(program.module(check_guards=False), network.backbone)
+        self._hold(layers)
+
+    def frozen(self) -> "LayerGraph":
+        """A copy with BatchNorm folded in, whose weights are its own."""
+        graph = copy.deepcopy(self)
+        for layer in graph.weighted:
+            layer.freeze()
+        return graph
+
+    def replace(self, old: Layer, *new: Layer) -> None:
+        self._hold([each for layer in self for each in (new if layer is old else [layer])])
+
+    def _hold(self, layers: list[Layer]) -> None:
         self.layers = nn.ModuleList(layers)
         self._last_use = {source: layer.name for layer in layers for source in layer.inputs}
 

@@ -45,6 +45,9 @@ class Norm(nn.Module):
         self.register_buffer("mean", mean)
         self.register_buffer("variance", variance)
 
+    def scale(self) -> Tensor:
+        return self.gain * (self.variance + self.eps).rsqrt()
+
 
 class WeightedLayer(Layer):
     """A convolution or a linear layer. Changing its weights changes the network that it was traced from."""
@@ -60,7 +63,7 @@ class WeightedLayer(Layer):
         """Weight and bias with the BatchNorm folded in."""
         if (norm := self.norm) is None:
             return self.weight, self.bias
-        scale = norm.gain * (norm.variance + norm.eps).rsqrt()
+        scale = norm.scale()
         offset = -norm.mean if self.bias is None else self.bias - norm.mean
         return self.weight * scale[:, None, None, None], norm.shift + scale * offset
 

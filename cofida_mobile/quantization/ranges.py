@@ -1,5 +1,6 @@
 """Choosing each activation's int8 range: a wide one rounds coarsely, and a narrow one clips."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from ..models import Student
 from ..progress import track
+from .gating import GATES, REACH, Ungain
 from .graph import INPUT, LayerGraph
 from .sensitivity import outputs_and_slopes
 from .simulation import KEEPS_RANGE, Range, grid, int8_layers
@@ -21,12 +23,15 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     """For each tensor that int8 rounds, the range that disturbs the final answer least on `batches` of pixels."""
     int8 = int8_layers(graph)
     rounded = int8 | {source for layer in graph if layer.name in int8 for source in layer.inputs}
+    limits = {name: found for name in rounded if (found := _limits(graph, name))}
     extremes: dict[str, Range] = defaultdict(lambda: (0.0, 0.0))
     for pixels in batches:
         for name, value in graph.outputs(student.normalise(pixels)).items():
-            extremes[name] = (min(extremes[name][0], value.amin().item()), max(extremes[name][1], value.amax().item()))
+            floor, ceiling = limits.get(name, (-math.inf, math.inf))
+            low, high = value.clamp(min=floor).amin().item(), min(ceiling, value.amax().item())  # type: ignore[arg-type]
+            extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
 
-    candidates = {name: _candidates(*extremes[name]) for name in rounded}
+    candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded}
     cost = {name: torch.zeros(len(SHARES)) for name in rounded}
     for pixels in track(batches, "Choosing int8 ranges", len(batches)):
         for name, (value, slope) in outputs_and_slopes(student, graph, student.normalise(pixels)).items():
@@ -46,9 +51,19 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     return ranges
 
 
-def _candidates(low: float, high: float) -> list[Range]:
+def _limits(graph: LayerGraph, name: str) -> tuple[float | Tensor, float] | None:
+    """For a tensor that only a smooth activation reads: the values beyond which nothing changes any more."""
+    first, *others = [layer for layer in graph if name in layer.inputs] or [None]
+    if isinstance(first, Ungain):
+        return first.floor, math.inf
+    if first and not others and first.kind in REACH:
+        return -REACH[first.kind], math.inf if first.kind in GATES else REACH[first.kind]
+    return None
+
+
+def _candidates(low: float, high: float, keep_low: bool) -> list[Range]:
     """Widest first. A short negative side, such as SiLU's, is crowded and cheap to keep."""
-    return [(low if -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
+    return [(low if keep_low or -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
 
 
 def _costs(value: Tensor, slope: Tensor, candidates: list[Range]) -> Tensor:

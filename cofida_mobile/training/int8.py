@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..models import Student
-from ..quantization.fitting import set_ranges, snap_weights
+from ..quantization.fitting import fit_ranges, round_for, snap_weights
 from ..quantization.graph import LayerGraph
 from ..quantization.simulation import Int8Plan
 from ..recipe import Recipe, Schedule
@@ -18,7 +18,7 @@ from . import losses
 from .loop import Stage
 from .photos import Batch, TrainingPhotos, draw
 
-RANGE_PHOTOS = 384  # each is used plain and in a strong view
+RANGE_PHOTOS = 384  # fewer above 192 px; each is used plain and in a strong view
 VALIDATION_PHOTOS = 256
 
 
@@ -27,17 +27,19 @@ def fit_for_int8(
     photos: TrainingPhotos,
     recipe: Recipe,
     fit: Callable[[Stage, Schedule], None],
-    device: torch.device,
 ) -> Student:
     """Equalise channels, choose ranges, fine-tune under simulated int8, and leave the weights on the int8 grid."""
     student.requires_grad_(True).eval()
-    indices = photos.some(photos.train, RANGE_PHOTOS)
+    indices = photos.some(photos.train, min(RANGE_PHOTOS, RANGE_PHOTOS * 192**2 // photos.size**2))
     strong = photos.augmented(indices, recipe.strong, np.random.default_rng(recipe.seed))
-    graph = LayerGraph(student)
-    set_ranges(student, graph, torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels]))
-    if recipe.int8.epochs:
-        fit(Int8Stage(student.to(device), photos, recipe), recipe.int8)
-        snap_weights(graph)
+    pixels = torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels])
+    original = copy.deepcopy(student)
+    with fit_ranges(student, pixels) as graph:
+        if recipe.int8.epochs:
+            fit(Int8Stage(student, graph, original, photos, recipe), recipe.int8)
+            snap_weights(graph)
+        else:
+            round_for(student, graph, pixels)
     return student
 
 
@@ -45,16 +47,18 @@ class Int8Stage(Stage):
     """Quantization-aware training against the student's own float answers. It needs no labels."""
 
     name = "Int8"
-    metric = "agreement with float"
     mixed_precision = False  # bf16 has too few bits to simulate the rounding
     result: Student
 
-    def __init__(self, student: Student, photos: TrainingPhotos, recipe: Recipe) -> None:
+    def __init__(
+        self, student: Student, graph: LayerGraph, original: Student, photos: TrainingPhotos, recipe: Recipe
+    ) -> None:
         super().__init__()
         self.photos, self.recipe = photos, recipe
-        self.result = student
-        self.original = copy.deepcopy(student).requires_grad_(False)
-        self.graph = LayerGraph(student)
+        self.result = student.requires_grad_(True)
+        self.original = copy.deepcopy(original).requires_grad_(False)
+        self.graph = graph
+        self.metric = "agreement with float" if photos.val.any() else ""
         self.plan = Int8Plan.of(self.graph, student.description.ranges)
         self.pool = np.flatnonzero(photos.train)
         self.steps_per_epoch = math.ceil(len(self.pool) / recipe.batch_size)
@@ -79,4 +83,4 @@ class Int8Stage(Stage):
             pixels = batch.pixels.to(next(self.parameters()).device)
             got = self.result.head(self.plan.simulate(self.graph, self.result.normalise(pixels)))
             errors.append((got.logits.softmax(dim=1) - self.original(pixels).logits.softmax(dim=1)).abs().amax(dim=1))
-        return 1 - torch.cat(errors).mean().item()
+        return 1 - torch.cat(errors).mean().item() if errors else 0.0

@@ -156,7 +156,7 @@ class _Runner:
             start.start(student)
         stage = DistillationStage(student, teacher, self.photos, self.recipe)
         self._fit(stage, self.recipe.student)
-        student = fit_for_int8(stage.result, self.photos, self.recipe, self._fit, self.accelerator.device)
+        student = fit_for_int8(stage.result, self.photos, self.recipe, self._fit)
         saved, validation = self._save(student, self.folder.student, writer)
         description = saved.description
         return Run(saved.path, saved.identity, description.protocol, description.threshold, validation)

@@ -68,10 +68,10 @@ class ImagePool:
     """Keeps the two uses apart: no photo that set a range or chose a layer is ever judged."""
 
     def __init__(self, checkpoint: Checkpoint, data: Dataset | None) -> None:
-        self._checkpoint, self._data = checkpoint, data
+        self._checkpoint, self._data, self.has_photos = checkpoint, data, data is not None
         self.history = History.find(checkpoint.path, checkpoint.identity)
         self._set_aside: Images | None = None
-        if data and not self.history.complete:
+        if data and checkpoint.description.ranges and not self.history.complete:
             note("Which photos set this model's int8 ranges is unknown here, so they could be among those judged.")
         self._choose()
         if self.left_out:

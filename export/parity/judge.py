@@ -31,6 +31,8 @@ def judge(backend: Backend, path: Path, checkpoint: Checkpoint, source: Source, 
         np.linspace(0, len(images) - 1, TRACED_IMAGES, dtype=int)
     ]
     trace = layers.trace(source, backend.tracer(path), [images[index] for index in traced])
+    # A refitted file's layers differ from the reference's by design, and the copy it came from is not kept.
+    by_layer = trace.errors if source.refitted == info.refitted else {}
     files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
 
     entries = []
@@ -39,7 +41,7 @@ def judge(backend: Backend, path: Path, checkpoint: Checkpoint, source: Source, 
         agreement = gate.Agreement.of(description, images.reference, answers)
         checks = [*gate.checks(agreement, info.precision), described]
         verdict = gate.verdict(agreement, checks)
-        errors = trace.errors | {layers.HEAD: layers.relative_error(images.reference, answers)}
+        errors = by_layer | {layers.HEAD: layers.relative_error(images.reference, answers)}
         entries.append(
             Entry(
                 target=backend.name,
