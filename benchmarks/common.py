@@ -5,17 +5,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from cofida_mobile.allocator import keep_freed_memory
 from cofida_mobile.data import Sample, read_data
 from cofida_mobile.evaluation.bootstrap import interval, resamples
 from cofida_mobile.models import Student
-
-keep_freed_memory()
 
 
 def data_folder(name: str) -> Path:
@@ -53,5 +51,5 @@ def timed(*arguments: object) -> tuple[float, float]:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print()
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -87,10 +87,28 @@ class Bench:
         return max(found, key=found.__getitem__)
 
 
+class Memory:
+    """What is forgotten of MILK10k's clinical test photos."""
+
+    def __init__(self, bench: Bench) -> None:
+        (milk,) = clinical("test")
+        self.pixels = np.stack([read_photo(sample.path, bench.size) for sample in milk])
+        self.melanoma, self.lesions = np.array([s.label == "melanoma" for s in milk]), [s.group for s in milk]
+        self.before = self.scores(bench.old)
+
+    def scores(self, student: Student) -> np.ndarray:
+        return student.description.task.scores(probabilities(student, self.pixels))
+
+    def lost(self, runs: list[np.ndarray]) -> str:
+        def figure(weights: np.ndarray) -> float:
+            before, *after = (auroc(self.melanoma, scores, weights) for scores in (self.before, *runs))
+            return before - np.mean(after)
+
+        return with_interval(figure, self.lesions)
+
+
 def table(bench: Bench, pretrained: Pretrained) -> None:
-    (milk,) = clinical("test")
-    milk_pixels = np.stack([read_photo(sample.path, bench.size) for sample in milk])
-    melanoma, lesions = np.array([s.label == "melanoma" for s in milk]), [s.group for s in milk]
+    memory = Memory(bench)
     everything = np.arange(len(bench.pixels))
     answers: dict[str, np.ndarray] = defaultdict(lambda: np.zeros_like(everything))
     remembered = defaultdict(list)
@@ -108,10 +126,8 @@ def table(bench: Bench, pretrained: Pretrained) -> None:
         for name, (settings, start) in methods.items():
             student = bench.tuned(train, settings, start)
             answers[name][test] = bench.answers(student, test)
-            remembered[name].append(bench.task.scores(probabilities(student, milk_pixels)))
+            remembered[name].append(memory.scores(student))
             print(f"{name}: {bench.f1(answers[name][test], rows=test):.3f}", file=sys.stderr)
-
-    before = bench.old.description.task.scores(probabilities(bench.old, milk_pixels))
 
     def row(name: str) -> list[str]:
         found, patients = answers[name], bench.pad.lesions
@@ -120,10 +136,7 @@ def table(bench: Bench, pretrained: Pretrained) -> None:
             f"{np.mean(found == bench.pad.classes):.3f}",
             with_interval(lambda w: bench.f1(found, w), patients),
             with_interval(lambda w: bench.f1(found, w) - bench.f1(answers["fine-tuning"], w), patients, "+.3f"),
-            with_interval(
-                lambda w: np.mean([auroc(melanoma, before, w) - auroc(melanoma, s, w) for s in remembered[name]]),
-                lesions,
-            ),
+            memory.lost(remembered[name]),
         ]
 
     print_table(["method", "accuracy", "macro F1", "above fine-tuning", "MILK10k AUROC lost"], map(row, answers))
@@ -131,20 +144,26 @@ def table(bench: Bench, pretrained: Pretrained) -> None:
 
 def curve(bench: Bench) -> None:
     everything, patients = np.arange(len(bench.pixels)), bench.pad.lesions
+    memory = Memory(bench)
 
     def row(count: int) -> list[object]:
         plain, guided = np.zeros_like(everything), np.zeros_like(everything)
+        remembered: tuple[list, list] = ([], [])
         for train, test in bench.folds(everything):
             shuffled = np.random.default_rng(0).permutation(train)
             one_each = shuffled[np.unique(bench.pad.classes[shuffled], return_index=True)[1]]
             some = np.array([*dict.fromkeys([*one_each, *shuffled])][:count])
-            plain[test] = bench.answers(bench.tuned(some, FINE_TUNING), test)
-            guided[test] = bench.answers(bench.tuned(some, {}), test)
+            for found, kept, settings in zip((plain, guided), remembered, (FINE_TUNING, {}), strict=True):
+                student = bench.tuned(some, settings)
+                found[test] = bench.answers(student, test)
+                kept.append(memory.scores(student))
         gain = with_interval(lambda w: bench.f1(guided, w) - bench.f1(plain, w), patients, "+.3f")
-        print(count, gain, file=sys.stderr)
-        return [count, f"{bench.f1(plain):.3f}", f"{bench.f1(guided):.3f}", gain]
+        return [count, f"{bench.f1(plain):.3f}", f"{bench.f1(guided):.3f}", gain, *map(memory.lost, remembered)]
 
-    print_table(["labelled photos", "fine-tuning", "the default", "difference"], map(row, (25, 100, 400)))
+    print_table(
+        ["labelled photos", "fine-tuning", "the default", "difference", "forgotten by each", ""],
+        map(row, (25, 100, 400)),
+    )
 
 
 if __name__ == "__main__":

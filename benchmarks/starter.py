@@ -5,17 +5,12 @@ python benchmarks/starter.py   # on a quiet machine
 
 import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-import litert_torch
 import numpy as np
-import torch
-from ai_edge_litert.interpreter import Interpreter
 from cofida_mobile.export.parity.gate import Agreement
-from cofida_mobile.export.quiet import quiet
 from common import clinical, print_table, timed, with_interval
+from int8 import runner, stock_float
 
 from cofida_mobile import api
 from cofida_mobile.description import Architecture
@@ -28,17 +23,6 @@ from cofida_mobile.recipe import load_recipe
 FILES = {"coreml": "model.mlpackage", "tflite": "model.tflite"}
 
 
-class StockInput(torch.nn.Module):
-    """Normalised floats in and logits out, as the stock converter is usually given a model."""
-
-    def __init__(self, student: Student) -> None:
-        super().__init__()
-        self.student = student
-
-    def forward(self, image: torch.Tensor) -> torch.Tensor:
-        return self.student.head(self.student.backbone(image)).logits
-
-
 def papers_student(like: Student) -> bytes:
     """Untrained, since the weights' values make no difference to fp32 latency."""
     recipe = load_recipe("paper")
@@ -46,25 +30,7 @@ def papers_student(like: Student) -> bytes:
         architecture=Architecture(backbone=recipe.student.backbone, hidden=recipe.student.hidden),
         preprocessing=preprocessing_for(recipe.student.backbone, recipe.image_size),
     )
-    sample = torch.zeros(1, recipe.image_size, recipe.image_size, 3)
-    with quiet():
-        module = litert_torch.to_channel_last_io(StockInput(Student(description)), args=[0]).eval()
-        return litert_torch.convert(module, (sample,)).model_content()
-
-
-def caller(content: bytes) -> Callable[[], float]:
-    interpreter = Interpreter(model_content=content, num_threads=1)
-    interpreter.allocate_tensors()
-    (image,) = interpreter.get_input_details()
-    pixels = np.random.default_rng(0).integers(256, size=image["shape"]).astype(image["dtype"])
-
-    def call() -> float:
-        start = time.perf_counter()
-        interpreter.set_tensor(image["index"], pixels)
-        interpreter.invoke()
-        return 1000 * (time.perf_counter() - start)
-
-    return call
+    return stock_float(Student(description))
 
 
 def main(folder: Path) -> None:
@@ -93,9 +59,13 @@ def main(folder: Path) -> None:
     header = ["int8 on", "mean error", "largest", "same decision", "flags kept", "AUROC down", "MB", "export, s"]
     print_table(header, [row(target) for target in FILES])
 
-    calls = [caller((folder / "tflite/model.tflite").read_bytes()), caller(papers_student(reference.student))]
-    rounds = [[statistics.median(call() for _ in range(20)) for call in calls] for _ in range(10)]
-    ours, papers = np.median(rounds, axis=0)
+    runs = [runner(c) for c in ((folder / "tflite/model.tflite").read_bytes(), papers_student(reference.student))]
+    sizes = (reference.description.preprocessing.size, load_recipe("paper").image_size)
+    for _ in range(10):
+        for run, size in zip(runs, sizes, strict=True):
+            for _ in range(20):
+                run(np.random.default_rng(0).integers(256, size=(size, size, 3)))
+    ours, papers = (statistics.median(run.times) for run in runs)
     print(f"\nLiteRT, one thread: {ours:.2f} ms against {papers:.1f} ms for the paper's student: {papers / ours:.1f}×")
 
 

@@ -1,0 +1,120 @@
+"""Our int8 TFLite file against the stock converter's fp32 and the stock static int8 recipe.
+
+python benchmarks/int8.py [CHECKPOINT...]   # by default the starter; on a quiet machine
+
+`export` and the stock quantizer get MILK10k's clinical validation photos; errors are on its clinical test photos.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import litert_torch
+import numpy as np
+import torch
+from ai_edge_litert.interpreter import Interpreter
+from ai_edge_quantizer import Quantizer, recipe
+from cofida_mobile.export.parity import gate
+from cofida_mobile.export.quiet import quiet
+from common import clinical, print_table, probabilities
+
+from cofida_mobile import api
+from cofida_mobile.models import Student
+from cofida_mobile.photos import read_photo
+from cofida_mobile.spreadsheets import to_csv
+
+CALIBRATION_PHOTOS, EXPORT_PHOTOS = 128, 300
+
+
+class StockInput(torch.nn.Module):
+    """Normalised floats in and logits out, as the stock converter is usually given a model."""
+
+    def __init__(self, student: Student) -> None:
+        super().__init__()
+        self.student = student
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return self.student.head(self.student.backbone(image)).logits
+
+
+def stock_float(student: Student) -> bytes:
+    sample = torch.zeros(1, *[student.preprocessing.size] * 2, 3)
+    with quiet():
+        module = litert_torch.to_channel_last_io(StockInput(student), args=[0]).eval()
+        return litert_torch.convert(module, (sample,)).model_content()
+
+
+def stock_int8(content: bytes, images: np.ndarray) -> bytes:
+    quantizer = Quantizer(bytearray(content), recipe.static_wi8_ai8())
+    with quiet():
+        ranges = quantizer.calibrate({"serving_default": [{"args_0": image[None]} for image in images]})
+        return bytes(quantizer.quantize(ranges).quantized_model)
+
+
+def runner(content: bytes) -> Callable[[np.ndarray], np.ndarray]:
+    interpreter = Interpreter(model_content=content, num_threads=1)
+    interpreter.allocate_tensors()
+    (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def run(values: np.ndarray) -> np.ndarray:
+        if image["dtype"] == np.int8:
+            values = np.rint(values / image["quantization"][0] + image["quantization"][1]).clip(-128, 127)
+        interpreter.set_tensor(image["index"], values[None].astype(image["dtype"]))
+        start = time.perf_counter()
+        interpreter.invoke()
+        run.times.append(1000 * (time.perf_counter() - start))
+        scale, zero = output["quantization"]
+        return (interpreter.get_tensor(output["index"])[0].astype(np.float32) - zero) * (scale or 1)
+
+    run.times = []
+    return run
+
+
+def rows(model: str | None, work: Path) -> list[list[str]]:
+    student, (validation, test) = api.load_model(model).student, clinical("val", "test")
+    size, description = student.preprocessing.size, student.description
+    known, pixels = (
+        np.stack([read_photo(s.path, size) for s in some]) for some in (validation[:CALIBRATION_PHOTOS], test)
+    )
+    (table := work / "photos.csv").write_text(to_csv({"path": [s.path.resolve() for s in validation[:EXPORT_PHOTOS]]}))
+
+    start = time.perf_counter()
+    entry = api.export("tflite", model=model, data=table, out=work / "out", overwrite=True).entries[0]
+    middle = time.perf_counter()
+    as_float = stock_float(student)
+    as_int8 = stock_int8(as_float, student.rescale(torch.from_numpy(known)).numpy())
+    seconds = {"ours": f"{middle - start:.0f}", "stock int8": f"{time.perf_counter() - middle:.0f}"}
+
+    files = {"stock fp32": as_float, "stock int8": as_int8, "ours": (work / "out/model.tflite").read_bytes()}
+    runners, answers = {name: runner(content) for name, content in files.items()}, {name: [] for name in files}
+    for photo in pixels:  # in turns, so that all meet the same machine
+        image = student.rescale(torch.from_numpy(photo)).numpy()
+        for name, run in runners.items():
+            found = run(photo if name == "ours" else image)
+            answers[name].append(found if name == "ours" else student.calibrated(torch.from_numpy(found)).numpy())
+    reference, slowest = probabilities(student, pixels), statistics.median(runners["stock fp32"].times)
+
+    def row(name: str) -> list[str]:
+        agreement = gate.Agreement.of(description, reference, np.stack(answers[name]))
+        latency = statistics.median(runners[name].times)
+        return [
+            description.architecture.backbone.partition(".")[0],
+            name + (f", {len(entry.raised.layers)} layers in float" if name == "ours" and entry.raised else ""),
+            f"{latency:.2f}",
+            f"{slowest / latency:.1f}×",
+            f"{agreement.mean_error:.4f}",
+            f"{agreement.flags - agreement.flags_lost} of {agreement.flags}",
+            "pass" if all(check.passed for check in gate.checks(agreement, "int8")) else "fail",
+            seconds.get(name, ""),
+        ]
+
+    return list(map(row, files))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        found = (row for model in sys.argv[1:] or [None] for row in rows(model, Path(temporary)))
+        print_table(["backbone", "file", "ms", "speed", "mean error", "flags kept", "gate", "made in, s"], found)

@@ -1,0 +1,15 @@
+"""Every timing, one after another. It takes about an hour, on a quiet machine.
+
+python benchmarks/speed.py
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+SCRIPTS = ("starter", "int8", "commands", "camera_speed", "training_speed", "scale")
+
+if __name__ == "__main__":
+    for name in SCRIPTS:
+        print(f"\n## {name}", flush=True)
+        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
