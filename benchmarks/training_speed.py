@@ -33,7 +33,13 @@ from cofida_mobile.training.pipeline import describe_teacher
 from cofida_mobile.training.teacher import TeacherStage
 
 # Stage, recipe and steps to time. Two more come first, to warm up.
-CASES = [("teacher", "paper", 2), ("teacher", "mobile", 4), ("distillation", "mobile", 12), ("tuning", "mobile", 12), ("pre-training", "mobile", 6)]  # fmt: skip
+CASES = [
+    ("teacher", "paper", 2),
+    ("teacher", "mobile", 4),
+    ("distillation", "mobile", 12),
+    ("tuning", "mobile", 12),
+    ("pre-training", "mobile", 6),
+]
 WARM_UP = 2
 
 

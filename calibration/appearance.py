@@ -6,11 +6,11 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from cofida_mobile.domains import DomainStatistics, Response
+from cofida_mobile.domains import DomainStatistics, Figure, Response
 from cofida_mobile.photo_stats import MEASURES
 from cofida_mobile.records import Record
 
-Triple = tuple[float, float, float]
+Triple = tuple[Figure, Figure, Figure]
 
 # Sets of one camera's photos with no melanoma, only melanoma, or one skin tone lie within about 1.6 of their
 # domain; the simulated cameras that cost accuracy lie well beyond (docs/benchmarks.md).
@@ -24,10 +24,10 @@ class Appearance(Record):
 
     lab_mean: Triple
     lab_std: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
-    log_laplacian_variance: float
-    log_gradient_energy: float
-    gradient_axial: float
-    gradient_diagonal: float
+    log_laplacian_variance: Figure
+    log_gradient_energy: Figure
+    gradient_axial: Figure
+    gradient_diagonal: Figure
     anisotropy: NonNegativeFloat
 
     @classmethod

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from cofida_mobile.description import ImageSize
 from cofida_mobile.domains import DomainStatistics
@@ -34,6 +34,12 @@ class Profile(Stored):
     statistics: DomainStatistics
     reference_domain: str
     reference: DomainStatistics
+
+    @model_validator(mode="after")
+    def _can_estimate_a_blur(self) -> Self:
+        if not self.reference.responses:
+            raise ValueError("its reference has no responses")
+        return self
 
     @classmethod
     def of(

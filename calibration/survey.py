@@ -83,7 +83,7 @@ def make_profile(
 
 def deployed_statistics(description: Description) -> tuple[str, DomainStatistics]:
     """Of the domain that the model is deployed on; where it names none, of its largest."""
-    domains = description.domains
+    domains = {name: statistics for name, statistics in description.domains.items() if statistics.responses}
     if not domains:
         raise InputError("the model stores no statistics of its photos, so no camera can be compared with it")
     name = (

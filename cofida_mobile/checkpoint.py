@@ -13,6 +13,7 @@ from .errors import InputError
 from .files import write_atomically
 from .header import KEY, read_header
 from .models import Network, Student, Teacher
+from .models.moments import early_norms
 from .photos import Pixels
 
 
@@ -74,11 +75,17 @@ def parse_checkpoint(content: bytes, text: str, path: Path) -> Checkpoint:
     if not all(weight.isfinite().all() for weight in weights.values()):
         raise InputError(f"{path}: some of its weights are not finite numbers")
     with torch.random.fork_rng(devices=[]):  # opening a file must not shift the caller's random numbers
-        network = (Teacher if description.role == "teacher" else Student)(description)
+        try:
+            network = (Teacher if description.role == "teacher" else Student)(description)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     try:
         network.load_state_dict(weights)
     except RuntimeError:
         raise InputError(f"{path}: its weights do not fit {description.architecture.backbone}") from None
+    widths = {name: norm.num_features for name, norm in early_norms(network).items()}
+    if any({len(seen.mean), len(seen.std)} != {widths.get(name)} for name, seen in description.moments.items()):
+        raise InputError(f"{path}: its stored moments do not fit {description.architecture.backbone}")
     return Checkpoint(path, identity_of_content(content), network.eval())
 
 

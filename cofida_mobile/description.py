@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from .choices import Protocol
-from .domains import DomainStatistics
+from .domains import DomainStatistics, Figure
 from .records import Record, Stored
 
 NOT_FOR_DIAGNOSIS = "A research tool, not a medical device. Not for diagnosis."
@@ -32,6 +32,8 @@ class Task(Record):
     def _positive_is_part_of_classes(self) -> Self:
         if not set(self.positive) < set(self.classes):
             raise ValueError("the positive classes must be some, and not all, of the classes")
+        if len(set(self.classes)) < len(self.classes) or not set(self.labels.values()) <= set(self.classes):
+            raise ValueError("a class stands twice, or a label belongs to none")
         return self
 
     @property
@@ -60,15 +62,17 @@ class Preprocessing(Record):
     """The network sees (pixel - mean) / std, on the 0–255 scale."""
 
     size: ImageSize
-    mean: int | tuple[float, float, float]  # for each channel only in an imported model
+    mean: (
+        Annotated[int, Field(ge=0, le=255)] | tuple[Figure, Figure, Figure]
+    )  # for each channel only in an imported model
     std: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 
 class Calibration(Record):
     """Probabilities are softmax(scale × logits + bias)."""
 
-    scale: PositiveFloat = 1.0
-    bias: tuple[float, ...] = (0.0,)
+    scale: Annotated[Figure, Field(gt=0)] = 1.0
+    bias: tuple[Figure, ...] = (0.0,)
 
 
 class Threshold(Record):
@@ -84,8 +88,8 @@ class Threshold(Record):
 class Moments(Record):
     """What one BatchNorm layer sees of the deployed domain, in units of its running statistics."""
 
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+    mean: tuple[Figure, ...]
+    std: tuple[Figure, ...]
 
 
 class Description(Stored):
@@ -106,3 +110,9 @@ class Description(Stored):
     gates: Gates = {}
     terms: tuple[str, ...] = (NOT_FOR_DIAGNOSIS,)
     optional = ("gates",)
+
+    @model_validator(mode="after")
+    def _has_a_bias_for_each_class(self) -> Self:
+        if len(self.calibration.bias) not in (1, len(self.task.classes)):
+            raise ValueError("the calibration does not fit the classes")
+        return self

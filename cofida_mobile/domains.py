@@ -1,11 +1,11 @@
 """How a set of photos looks, in figures that hold no pixel."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from .degradations import degrade
 from .parallel import in_threads
@@ -13,6 +13,7 @@ from .photo_stats import MEASURES, measure
 from .photos import Pixels
 from .records import Record
 
+Figure = Annotated[float, Field(ge=-1e5, le=1e5)]  # far beyond any that is measured, and far from overflow
 RESPONSE_PHOTOS = 48
 AMOUNTS = {  # blur in pixels at the model's input size, noise in levels of 255
     "gaussian_blur": (0, 0.35, 0.45, 0.6, 0.8, 1.1, 1.6, 2.4),
@@ -26,27 +27,41 @@ AMOUNTS = {  # blur in pixels at the model's input size, noise in levels of 255
 class Response(Record):
     """What one kind of degradation does to a domain's photos: the change in each figure, at each amount."""
 
-    amounts: tuple[float, ...]
-    log_laplacian_variance: tuple[float, ...]
-    log_gradient_energy: tuple[float, ...]
-    anisotropy: tuple[float, ...]
+    amounts: tuple[Figure, ...] = Field(min_length=2)
+    log_laplacian_variance: tuple[Figure, ...]
+    log_gradient_energy: tuple[Figure, ...]
+    anisotropy: tuple[Figure, ...]
+
+    @model_validator(mode="after")
+    def _has_a_figure_for_each_amount(self) -> Self:
+        if len({len(column) for _, column in self}) > 1 or min(self.amounts) < 0:
+            raise ValueError("its lists differ in length, or an amount is negative")
+        return self
 
 
 class DomainStatistics(Record):
     """`photo_stats.MEASURES` over a set of photos."""
 
     photos: PositiveInt
-    mean: dict[str, float]
-    std: dict[str, float]
-    low: dict[str, float]  # 1st percentile
-    high: dict[str, float]  # 99th percentile
-    correlation: tuple[tuple[float, ...], ...] = ()
+    mean: dict[str, Figure]
+    std: dict[str, Figure]
+    low: dict[str, Figure]  # 1st percentile
+    high: dict[str, Figure]  # 99th percentile
+    correlation: tuple[tuple[Figure, ...], ...]
     responses: dict[str, Response] = {}  # with these, a blur can be estimated without the photos
 
     @model_validator(mode="after")
     def _has_every_measure(self) -> Self:
         if any(tuple(column) != MEASURES for column in (self.mean, self.std, self.low, self.high)):
             raise ValueError(f"the measures must be {', '.join(MEASURES)}")
+        if [len(row) for row in self.correlation] != [len(MEASURES)] * len(MEASURES):
+            raise ValueError("the correlations must be of each measure with each")
+        if np.linalg.eigvalsh(self.correlation).min() < -0.01 or min(self.std.values()) < 0:
+            raise ValueError("no photos have such deviations and correlations")
+        if max(abs(value) for name, value in self.mean.items() if name.startswith("log_")) > 50:
+            raise ValueError("no photos are so sharp or so flat")
+        if self.responses and self.responses.keys() != AMOUNTS.keys():
+            raise ValueError(f"the responses must be to {', '.join(AMOUNTS)}")
         return self
 
     @classmethod

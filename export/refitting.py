@@ -15,6 +15,7 @@ from cofida_mobile.data import Dataset
 from cofida_mobile.errors import InputError
 from cofida_mobile.progress import note
 from cofida_mobile.quantization.fitting import fit_ranges, int8_graph, round_for, snap_weights
+from cofida_mobile.quantization.simulation import rounded_tensors
 from cofida_mobile.recipe import load_recipe
 
 from .parity.images import ImagePool
@@ -50,7 +51,10 @@ class Int8Forms:
     def faithful(self) -> Source:
         """In float it answers as the reference does, so raising enough of its layers must pass."""
         if self._trained_for_it:
-            return Source.of(self._checkpoint.student, int8=True)
+            source = Source.of(self._checkpoint.student, int8=True)
+            if missing := rounded_tensors(source.graph) - source.student.description.ranges.keys():
+                raise InputError(f"{self._checkpoint.path}: damaged; it holds no int8 range for {min(missing)}")
+            return source
         note(f"Fitting a copy for int8 on {len(self._photos.train)} photos, which are not judged")
         student = copy.deepcopy(self._checkpoint.student)
         with fit_ranges(student, self._pixels):

@@ -14,7 +14,7 @@ app = Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[Path, Argument(help="MILK10k's folder, a folder of class subfolders, or a CSV or Excel table.")]
+Data = Annotated[Path, Argument(help="A public set's folder, a folder of class subfolders, or a CSV or Excel table.")]
 ParityData = Annotated[Path | None, Option(help="Real photos to judge on. Generated images fill any gap.")]
 RunOut = Annotated[Path, Option(help="The run's folder. Repeat the command to resume it.")]
 Model = Annotated[Path | None, Option(help="A checkpoint or a run's folder. Default: the starter student.")]

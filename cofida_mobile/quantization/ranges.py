@@ -12,7 +12,7 @@ from ..progress import track
 from .gating import GATES, REACH, Ungain
 from .graph import INPUT, LayerGraph
 from .sensitivity import outputs_and_slopes
-from .simulation import KEEPS_RANGE, Range, grid, int8_layers
+from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 
 SHARES = (1.0, 0.85, 0.7, 0.58, 0.48, 0.4, 0.32, 0.25)  # candidates, as shares of the extremes seen
 CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
@@ -21,8 +21,7 @@ CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 @torch.no_grad()
 def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> dict[str, Range]:
     """For each tensor that int8 rounds, the range that disturbs the final answer least on `batches` of pixels."""
-    int8 = int8_layers(graph)
-    rounded = int8 | {source for layer in graph if layer.name in int8 for source in layer.inputs}
+    int8, rounded = int8_layers(graph), rounded_tensors(graph)
     limits = {name: found for name in rounded if (found := _limits(graph, name))}
     extremes: dict[str, Range] = defaultdict(lambda: (0.0, 0.0))
     for pixels in batches:

@@ -72,6 +72,12 @@ def int8_layers(graph: LayerGraph, raised: Collection[str] = ()) -> frozenset[st
     return frozenset(chosen)
 
 
+def rounded_tensors(graph: LayerGraph) -> frozenset[str]:
+    """Those that need a range: what goes into an int8 layer, and what comes out."""
+    int8 = int8_layers(graph)
+    return int8 | {source for layer in graph if layer.name in int8 for source in layer.inputs}
+
+
 def grid(bounds: Range) -> tuple[float, int]:
     """Scale and zero point of the 256 values over a range, which is widened to hold an exact zero."""
     low, high = min(bounds[0], 0.0), max(bounds[1], 0.0)

@@ -1,6 +1,10 @@
 """Put our own quantize and dequantize steps into the graph, then convert it."""
 
+import errno
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +31,7 @@ class Writer:
 
     def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
         shape = (1, 3, info.size, info.size)
-        with torch.no_grad(), quiet():
+        with torch.no_grad(), quiet(), _naming_write_errors(path):
             program = torch.export.export(self._module(plan), (torch.zeros(shape),)).run_decompositions({})
             self._name_layers(program, plan)
             model = ct.convert(
@@ -77,6 +81,18 @@ class Writer:
             # The converter rescales an int8 sum, after which its value is not the layer's.
             if not (layer.kind == "add" and plan and plan.ranges and layer.name in plan.layers):
                 node.name = tensor_name(layer.name)
+
+
+@contextmanager
+def _naming_write_errors(path: Path) -> Iterator[None]:
+    """coremltools writes the weights from C++, first to a temporary folder, and does not say why that fails."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "FileWriter" not in str(error):
+            raise
+        cause = f"cannot write its weights; is this disk, or that of {tempfile.gettempdir()}, full?"
+        raise OSError(errno.EIO, cause, str(path)) from None
 
 
 class _Int8Weight(nn.Module):

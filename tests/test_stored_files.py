@@ -1,0 +1,148 @@
+"""What each released format stored still opens, and damage to it ends in a message.
+
+stored/format-1.zip was written by commit 11109fe, from drawn lesions.
+"""
+
+import json
+import shutil
+import tomllib
+import zipfile
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+import tomli_w
+from cofida_mobile.calibration.appearance import Appearance
+from cofida_mobile.calibration.profile import Profile
+from cofida_mobile.calibration.source_free import adapt
+from cofida_mobile.calibration.survey import deployed_statistics
+from cofida_mobile.calibration.transforms import camera_transform
+from cofida_mobile.export.device.results import Results
+from cofida_mobile.export.info import ModelInfo
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cofida_mobile import api
+from cofida_mobile.checkpoint import identity_of, read_tensors, write_tensors
+from cofida_mobile.data.tables import read_table
+from cofida_mobile.history import History
+from cofida_mobile.photos import read_photo
+from cofida_mobile.recipe import load_recipe
+
+ODD_VALUES = ["", "x", -1, 0, 1e308, 10**30, float("nan"), True, [], [1], [[1]], {}, {"x": 1}]
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    shutil.unpack_archive(
+        Path(__file__).with_name("stored") / "format-1.zip", folder := tmp_path_factory.mktemp("stored")
+    )
+    shutil.copy(folder / "run/student.safetensors", folder / "exported/reference.safetensors")
+    return folder
+
+
+def test_format_1_opens_whole(stored):
+    for model, answer in json.loads((stored / "answers.json").read_text()).items():
+        assert api.predict(stored / "photo.png", model=stored / model).photos[0].score == pytest.approx(
+            answer, abs=5e-3
+        )
+    model = api.load_model(stored / "run")
+    assert identity_of(model.network) == model.identity
+    assert len(History.find(model.path, model.identity).groups["train"]) > 100
+    written = tomllib.loads((stored / "run/recipe.toml").read_text())
+    assert tomllib.loads(load_recipe(stored / "run/recipe.toml").to_toml()) | {"base": "mobile"} == written
+    profile = stored / "profile.json"
+    assert json.loads(Profile.load(profile).model_dump_json()) == json.loads(profile.read_text())
+    assert Results.read(stored / "results.json").runs[0].from_pixels == [[0.25, 0.75]]
+    assert api.parity(stored / "exported").passed
+
+
+@st.composite
+def damaged(draw, text):
+    """The JSON document with one value, at any depth, replaced or removed."""
+    document, path = json.loads(text), []
+    while (inside := reduce(getitem, path, document)) and isinstance(inside, dict | list):
+        path.append(draw(st.sampled_from(list(inside) if isinstance(inside, dict) else range(len(inside)))))
+        if draw(st.integers(0, 3)) == 0:
+            break
+    parent = reduce(getitem, path[:-1], document)
+    if draw(st.booleans()):
+        del parent[path[-1]]
+    else:
+        parent[path[-1]] = draw(st.sampled_from(ODD_VALUES))
+    return document
+
+
+def works_or_says_why(path, use):
+    try:
+        use()
+    except (api.InputError, api.CheckFailedError) as error:
+        assert path.name in str(error)
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_a_damaged_checkpoint(stored, data):
+    weights, text = read_tensors(stored / "run/student.safetensors")
+    write_tensors(path := stored / "damaged.safetensors", weights, json.dumps(data.draw(damaged(text))))
+
+    def use():
+        model = api.load_model(path)
+        assert 0 <= api.predict(stored / "photo.png", model=path).photos[0].score <= 1.001
+        ModelInfo.of(model.description, model.identity, "int8", None)
+        if any(statistics.responses for statistics in model.description.domains.values()):
+            name, statistics = deployed_statistics(model.description)
+            values = np.random.default_rng(0).random((3, 10))
+            look = Appearance.of(Profile.of("x", values, 48, name, statistics).statistics)
+            photos = read_photo(stored / "photo.png", 48)[None]
+            adapt(
+                model.student,
+                photos,
+                look,
+                Appearance.of(statistics),
+                load_recipe("mobile").tune.changed(matched_layers=2),
+            )
+
+    works_or_says_why(path, use)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_profile(stored, data):
+    (path := stored / "damaged.json").write_text(json.dumps(data.draw(damaged((stored / "profile.json").read_text()))))
+    photo = read_photo(stored / "photo.png", 48)
+    works_or_says_why(path, lambda: camera_transform(Profile.load(path), p=1, seed=0)(image=photo))
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_damaged_recipe_or_result(stored, data):
+    (path := stored / "damaged.toml").write_text(
+        tomli_w.dumps(data.draw(damaged(json.dumps(tomllib.loads((stored / "run/recipe.toml").read_text())))))
+    )
+    works_or_says_why(path, lambda: load_recipe(path))
+    (path := stored / "damaged.json").write_text(json.dumps(data.draw(damaged((stored / "results.json").read_text()))))
+    works_or_says_why(path, lambda: Results.read(path))
+
+
+@settings(max_examples=100)
+@given(st.data())
+def test_a_damaged_workbook(stored, data):
+    book = openpyxl.Workbook()
+    for row in (["path", "label"], ["a.png", 1.5]):
+        book.active.append(row)
+    book.save(whole := stored / "whole.xlsx")
+    with zipfile.ZipFile(whole) as old, zipfile.ZipFile(path := stored / "damaged.xlsx", "w") as new:
+        spoilt = data.draw(st.sampled_from(old.namelist()))
+        for name in old.namelist():
+            content, place = old.read(name), data.draw(st.integers(0, 700))
+            new.writestr(
+                name,
+                content[:place] + data.draw(st.binary(max_size=3)) + content[place + 2 :]
+                if name == spoilt
+                else content,
+            )
+    works_or_says_why(path, lambda: read_table(path, ["path"]))
