@@ -132,10 +132,11 @@ def ablations(folder: Path) -> None:
     bench.kept("TENT", lambda: tent(models["source only"], bench.photos, target))
     for method in ALIGNMENTS:
         bench.kept(method, partial(bench.taught, NO_CONCEPTS, partial(AlignmentStage, method=method)))
-    teacher = models["teacher"]
+    bench.kept("student of the paper's teacher", partial(bench.distilled, models["teacher"], {}))
+    # The paper's teacher collapses on clinical photos, and its students would tell nothing apart.
+    teacher = models["teacher, with our guide"]
     for name, changes in STUDENTS.items():
         bench.kept(name, partial(bench.distilled, teacher, changes))
-    bench.kept("student, with our guide", partial(bench.distilled, models["teacher, with our guide"], {}))
     # A student that began as a copy of a broken teacher would show nothing about distillation.
     torch.manual_seed(0)
     random, zero = Teacher(teacher.description), copy.deepcopy(teacher)

@@ -161,7 +161,7 @@ def curve(bench: Bench) -> None:
         return [count, f"{bench.f1(plain):.3f}", f"{bench.f1(guided):.3f}", gain, *map(memory.lost, remembered)]
 
     print_table(
-        ["labelled photos", "fine-tuning", "the default", "difference", "forgotten by each", ""],
+        ["labelled photos", "fine-tuning", "the default", "difference", "forgotten: fine-tuning", "the default"],
         map(row, (25, 100, 400)),
     )
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from ..errors import InputError
 from .public import diagnosis_table, read_public
 from .samples import Dataset, Sample
-from .tables import Row
+from .tables import Row, read_table
 
 TERMS = "Trained on MRA-MIDAS (Stanford AIMI): its research use agreement applies."
 DOMAINS = {"dscope": "dermoscopic", "6in": "clinical", "1ft": "clinical", "n/a - virtual": "clinical", "": "unstated"}
@@ -27,9 +28,15 @@ COLUMNS = ("midas_file_name", "midas_distance", "midas_path", "midas_record_id")
 
 
 def read(folder: Path) -> Dataset | None:
-    tables = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in (".xlsx", ".csv"))
-    table = next((path for path in tables if "midas" in path.stem.casefold() and path.name[0] not in ".~"), None)
+    table = next(filter(_is_its_table, sorted(folder.iterdir())), None)
     return read_public(table, COLUMNS, TERMS, _sample, may_lack_photos=True) if table else None
+
+
+def _is_its_table(path: Path) -> bool:
+    try:
+        return path.suffix.lower() == ".xlsx" and bool(read_table(path, COLUMNS[:1]))
+    except InputError:
+        return False
 
 
 def _sample(row: Row, photo: Path) -> Sample:
