@@ -55,7 +55,8 @@ class Adaptation:
         if self.start:
             self.start.start(student)
         if self.target.labelled.any() and (self.start or student.description.task != self.old.description.task):
-            refit_classifier(student, self.old, self.target, self.imitator and self.imitator.photos, self.recipe)
+            source = self.imitator.photos if self.imitator else None
+            refit_classifier(student, self.old, self.target, source, self.recipe)
         stage = GuidedStage(student, self.old, self.target, self.imitator, self.recipe)
         fit(stage, stage.schedule, create_accelerator(), self.recipe.seed, state)
         stage.model.commit()

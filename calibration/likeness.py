@@ -45,8 +45,8 @@ class Likeness:
         pixels = to_pixels(cv2.transform(image, self.saturation * np.eye(3) + (1 - self.saturation) / 3))
         if self.curves is None:
             return pixels
-        image = cv2.LUT(pixels, self.curves)
-        return to_pixels(noise(image, self.noise, random) if self.noise else image)
+        toned = cv2.LUT(pixels, self.curves)
+        return to_pixels(noise(toned, self.noise, random) if self.noise else toned)
 
     def of_all(self, photos: Pixels, seed: int = 0, chance: float = 1) -> Pixels:
         random = np.random.default_rng(seed)

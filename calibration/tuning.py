@@ -73,7 +73,7 @@ def tune(
 
     size = known.preprocessing.size
     target = TrainingPhotos(data, task, size)
-    surveyed = [examine(data.samples[index].path, target.cache.get(index)) for index in np.flatnonzero(target.train)]
+    surveyed = [examine(s.path, target.cache.get(index)) for index, s in enumerate(data.samples) if s.split == "train"]
     own, _ = make_profile(surveyed, known, None, META_DOMAINS)
     _check_profiles(profiles, own)
     profiles = profiles or [own]

@@ -37,13 +37,13 @@ def as_student(
     names = tuple(map(canonical, classes))
     if len(set(names)) != len(names) or len(names) != max(2, last.out_features):
         raise InputError(f"the model has {last.out_features} outputs, but the classes are {', '.join(names)}")
-    mean, std = (np.array(given or config[key]) for given, key in ((mean, "mean"), (std, "std")))
+    centre, spread = (np.array(given or config[key]) for given, key in ((mean, "mean"), (std, "std")))
     try:
         description = Description(
             role="student",
             architecture=Architecture(backbone=config["architecture"], hidden=1, imported=True),
             preprocessing=Preprocessing(
-                size=size or config["input_size"][-1], mean=(255 * mean).tolist(), std=(255 * std).tolist()
+                size=size or config["input_size"][-1], mean=(255 * centre).tolist(), std=(255 * spread).tolist()
             ),
             task=Task(classes=names, positive=tuple(map(canonical, positive)), labels={name: name for name in names}),
             protocol="all-labels",
@@ -67,7 +67,7 @@ def as_student(
         with torch.no_grad():
             shape = (2, *[description.preprocessing.size] * 2, 3)
             probes = torch.from_numpy(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
-            wanted = model(((probes / 255 - torch.tensor(mean)) / torch.tensor(std)).permute(0, 3, 1, 2).float())
+            wanted = model(((probes / 255 - torch.tensor(centre)) / torch.tensor(spread)).permute(0, 3, 1, 2).float())
             found = student(probes).logits[:, -last.out_features :]
     except (KeyError, RuntimeError, AssertionError):
         raise unlike from None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,10 +46,11 @@ class MonetScorer:
         transformers.logging.disable_progress_bar()
         source = str(folder.resolve()) if folder else HUB_NAME
         try:
-            model, loading = transformers.CLIPModel.from_pretrained(source, output_loading_info=True)
+            loaded: Any = transformers.CLIPModel.from_pretrained(source, output_loading_info=True)
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(source)
         except Exception as error:  # the hub's client raises types of its own, and of its HTTP library
             raise InputError(f"{source}: cannot load a CLIP model from there: {str(error).splitlines()[0]}") from None
+        model, loading = loaded
         if loading["missing_keys"] or len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise InputError(f"{source}: lacks part of a CLIP model's weights, or its tokenizer")
         self.model = model.float().to(create_accelerator().device).eval()

@@ -27,7 +27,7 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     for pixels in batches:
         for name, value in graph.outputs(student.normalise(pixels)).items():
             floor, ceiling = limits.get(name, (-math.inf, math.inf))
-            low, high = value.clamp(min=floor).amin().item(), min(ceiling, value.amax().item())  # type: ignore[arg-type]
+            low, high = value.clamp(min=floor).amin().item(), min(ceiling, value.amax().item())
             extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
 
     candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded}
@@ -52,11 +52,11 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
 
 def _limits(graph: LayerGraph, name: str) -> tuple[float | Tensor, float] | None:
     """For a tensor that only a smooth activation reads: the values beyond which nothing changes any more."""
-    first, *others = [layer for layer in graph if name in layer.inputs] or [None]
-    if isinstance(first, Ungain):
-        return first.floor, math.inf
-    if first and not others and first.kind in REACH:
-        return -REACH[first.kind], math.inf if first.kind in GATES else REACH[first.kind]
+    match [layer for layer in graph if name in layer.inputs]:
+        case [Ungain() as ungain, _]:
+            return ungain.floor, math.inf
+        case [reader] if reader.kind in REACH:
+            return -REACH[reader.kind], math.inf if reader.kind in GATES else REACH[reader.kind]
     return None
 
 

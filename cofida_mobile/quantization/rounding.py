@@ -56,7 +56,7 @@ def _patches(layer: WeightedLayer, x: Tensor) -> Tensor:
         return x.flatten(0, -2).T[None]
     stride, padding, dilation, groups = layer.arguments
     apart = max(1, round((x.shape[2] * x.shape[3] / stride[0] / stride[1] / _PATCHES) ** 0.5))
-    patches = F.unfold(x, layer.weight.shape[2:], dilation, padding, [apart * step for step in stride])
+    patches = F.unfold(x, layer.weight.shape[2:], dilation, padding, tuple(apart * step for step in stride))
     return patches.transpose(0, 1).reshape(groups, layer.weight[0].numel(), -1)
 
 
