@@ -133,7 +133,7 @@ def test_mixed_cameras_are_noticed_with_or_without_exif(run, tmp_path, models):
 def test_calibrate_needs_no_torch(run, table, tmp_path):
     line = [sys.executable, "-X", "importtime", "-m", "cofida_mobile", "calibrate", table.parent, "--model", run]
     imports = subprocess.run([*line, "--out", tmp_path / "p.json"], capture_output=True, text=True, check=True).stderr
-    assert "matplotlib" in imports
+    assert "jinja2" in imports
     assert "torch" not in imports
 
 
