@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -14,6 +13,14 @@ import torch
 from cofida_mobile.data import Sample, read_data
 from cofida_mobile.evaluation.bootstrap import interval, resamples
 from cofida_mobile.models import Student
+
+# A process starts with its parent's peak memory, so a small one stands between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def data_folder(name: str) -> Path:
@@ -41,12 +48,9 @@ def with_interval(figure: Callable[[np.ndarray], float], groups: Sequence, form:
 
 def timed(*arguments: object) -> tuple[float, float]:
     """Seconds and peak memory in GB of a new Python process. The memory is read as Linux reports it."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    line = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
+    seconds, kilobytes = subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout.split()
+    return float(seconds), int(kilobytes) / 1e6
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
