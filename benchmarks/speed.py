@@ -1,4 +1,4 @@
-"""Every timing, one after another. It takes about an hour, on a quiet machine.
+"""Every timing, one after another. Run it on a quiet machine.
 
 python benchmarks/speed.py
 """
