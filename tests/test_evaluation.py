@@ -165,6 +165,16 @@ def test_predict_never_replaces_the_users_table(run, table, command):
     assert table.read_bytes() == before
 
 
+def test_evaluate_replaces_its_own_results_and_no_other_json(run, table, tmp_path):
+    (path := tmp_path / "config.json").write_text(theirs := json.dumps({"model_type": "clip"}, indent=2))
+    with pytest.raises(api.InputError, match="name another file"):
+        api.evaluate(table, model=run, json=path)
+    assert path.read_text() == theirs
+    api.compare(table, models=run, json=tmp_path / "ours.json")
+    api.evaluate(table, model=run, json=tmp_path / "ours.json")
+    assert "domains" in json.loads((tmp_path / "ours.json").read_text())
+
+
 def test_exported_files_predict_as_the_checkpoint_does(run, shared_export, table):
     photos = sorted(table.parent.glob("*.png"))[:20]
     wanted, *others = (

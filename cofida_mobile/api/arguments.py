@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from ..training.pretraining import Pretrained
 
 PathLike = Path | str
-_RESULT_OPENINGS = {".csv": "path,label,p_", ".json": '{\n  "model', ".html": "<!doctype html><!-- cofida-mobile -->"}
+_RESULT_OPENINGS = {
+    ".csv": (b"path,label,p_",),
+    ".json": (b'{\n  "model"', b'{\n  "models": [\n    "'),
+    ".html": (b"<!doctype html><!-- cofida-mobile -->",),
+}
 
 
 def as_paths(places: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -65,10 +69,9 @@ def check_sensitivity(sensitivity: float) -> None:
 
 def check_result_file(path: PathLike | None, kind: str) -> None:
     """A result replaces an earlier result, but never a file of the user's, such as their table of labels."""
-    opening = _RESULT_OPENINGS[kind]
     if path and Path(path).exists():
         with Path(path).open("rb") as file:
-            if file.read(len(opening)) not in (opening.encode(), b""):
+            if (start := file.read(100)) and not start.startswith(_RESULT_OPENINGS[kind]):
                 raise InputError(f"{path}: exists, and is not a {kind} result of this command; name another file")
 
 
