@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import write_tensors
-from cofida_mobile.concepts.starter import HeadDescription, create_head, features
+from cofida_mobile.concepts.starter import HeadDescription, features
 from cofida_mobile.data import read_data
 
 
@@ -33,7 +33,7 @@ def main(out: Path) -> None:
     fits = (Ridge(alpha).fit(x[train], y[train]) for alpha in (10, 100, 1000, 10_000))
     best = max(fits, key=lambda fit: fit.score(x[val], y[val]))
 
-    head, weight = create_head(v.shape[1], len(data.concepts)), torch.from_numpy(best.coef_) / std
+    head, weight = torch.nn.Linear(v.shape[1], len(data.concepts)), torch.from_numpy(best.coef_) / std
     head.load_state_dict({"weight": weight, "bias": torch.from_numpy(best.intercept_) - weight @ mean})
     described = HeadDescription(student=starter.identity, names=data.concepts)
     write_tensors(out, head.state_dict(), described.model_dump_json())

@@ -79,7 +79,7 @@ class Int8Forms:
         note("It missed the gate; fine-tuning a copy under simulated int8")
         student = copy.deepcopy(self._rounded.student)
         with int8_graph(student) as graph, tempfile.TemporaryDirectory() as folder:
-            stage = Int8Stage(student, graph, self._checkpoint.student, self._photos, self._recipe)
+            stage = Int8Stage(student, graph, copy.deepcopy(self._checkpoint.student), self._photos, self._recipe)
             stage.steps_per_epoch = STEPS
             fit(stage, self._recipe.int8, create_accelerator(), 0, Path(folder, "state"))
             snap_weights(graph)

@@ -30,17 +30,12 @@ class StarterScorer:
         weights, text = read_tensors(HEAD)
         self.names = HeadDescription.parse(text, HEAD).names
         self.student = load_checkpoint(STARTER).student
-        self.head = create_head(self.student.width, len(self.names))
+        self.head = nn.Linear(self.student.width, len(self.names))  # gives the scores' logits
         self.head.load_state_dict(weights)
 
     @torch.no_grad()
     def scores(self, samples: tuple[Sample, ...]) -> NDArray:
         return np.concatenate([self.head(v).sigmoid().numpy() for v in features(self.student, samples)])
-
-
-def create_head(width: int, concepts: int) -> nn.Module:
-    """Features → the scores' logits."""
-    return nn.Linear(width, concepts)
 
 
 def features(student: Student, samples: tuple[Sample, ...]) -> Iterator[Tensor]:

@@ -50,7 +50,7 @@ def _lesions_with_two_labels(table: Path, rows: list[Row]) -> list[str]:
     for row in rows:
         if row["label"] and any(key := (row["group"].casefold(), _lesion(row))):
             earlier = first.setdefault(key, row)
-            if earlier["label"] != row["label"] and canonical(earlier["label"]) != canonical(row["label"]):
+            if canonical(earlier["label"]) != canonical(row["label"]):
                 if _lesion(row):
                     problems.append(f"{row.where}: {row['label']!r}, but {earlier['label']!r} for that lesion before")
                 else:

@@ -56,7 +56,7 @@ class Int8Stage(Stage):
         super().__init__()
         self.photos, self.recipe = photos, recipe
         self.result = student.requires_grad_(True)
-        self.original = copy.deepcopy(original).requires_grad_(False)
+        self.original = original.requires_grad_(False)
         self.graph = graph
         self.metric = "agreement with float" if photos.val.any() else ""
         self.plan = Int8Plan.of(self.graph, student.description.ranges)
