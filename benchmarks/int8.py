@@ -1,6 +1,6 @@
 """Our int8 TFLite file against the stock converter's fp32 and the stock static int8 recipe.
 
-python benchmarks/int8.py [CHECKPOINT...]   # by default the starter; on a quiet machine
+python benchmarks/int8.py [NAME...]   # starter, or one of students.py; on a quiet machine
 
 `export` and the stock quantizer get MILK10k's clinical validation photos; errors are on its clinical test photos.
 """
@@ -20,6 +20,7 @@ from ai_edge_quantizer import Quantizer, recipe
 from cofida_mobile.export.parity import gate
 from cofida_mobile.export.quiet import quiet
 from common import clinical, print_table, probabilities
+from students import STUDENTS, trained
 
 from cofida_mobile import api
 from cofida_mobile.models import Student
@@ -73,7 +74,8 @@ def runner(content: bytes) -> Callable[[np.ndarray], np.ndarray]:
     return run
 
 
-def rows(model: str | None, work: Path) -> list[list[str]]:
+def rows(subject: str, work: Path) -> list[list[str]]:
+    model = None if subject == "starter" else trained(subject)
     student, (validation, test) = api.load_model(model).student, clinical("val", "test")
     size, description = student.preprocessing.size, student.description
     known, pixels = (
@@ -116,5 +118,5 @@ def rows(model: str | None, work: Path) -> list[list[str]]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        found = (row for model in sys.argv[1:] or [None] for row in rows(model, Path(temporary)))
+        found = (row for name in sys.argv[1:] or ["starter", *STUDENTS] for row in rows(name, Path(temporary)))
         print_table(["backbone", "file", "ms", "speed", "mean error", "flags kept", "gate", "made in, s"], found)

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from cofida_mobile.export.parity import gate
 from cofida_mobile.export.parity.generated import spanning_lesions
+from cofida_mobile.export.parity.results import Point
+from cofida_mobile.export.parity.strain import strain
+from scipy.special import expit
 from test_equations import described
 
 DESCRIPTION = described("test_resnet", 8, "student")  # its threshold is 0.5
@@ -61,3 +64,14 @@ def test_generated_images_reach_a_side_that_ordinary_ones_do_not():
 
     found = blueness(spanning_lesions(blueness, 0.5, below=60, above=40, size=32, seed=0))
     assert ((found < 0.5).sum(), (found >= 0.5).sum()) == (60, 40)
+
+
+@pytest.mark.parametrize(("noise", "bias"), [(0.05, 0), (0.2, 0), (0.05, -0.1)])
+def test_a_few_photos_foretell_the_flags_that_many_would_lose(noise, bias):
+    random = np.random.default_rng(0)
+    wanted = random.normal(-5, 2.5, 200_000)
+    got, line = wanted + random.normal(bias, noise, len(wanted)), -3
+    lost = (got < line)[wanted >= line].mean()
+    parts = np.split(expit(np.column_stack([wanted, got]))[:8000], 20)
+    strains = [strain([Point(reference=a, exported=b, real=True) for a, b in part], expit(line)) for part in parts]
+    assert np.mean(strains) == pytest.approx(lost / (1 - gate.MIN_FLAGS_KEPT), rel=0.2)

@@ -1,3 +1,6 @@
+from itertools import combinations
+
+import numpy as np
 import pytest
 import torch
 from cofida_mobile.export.parity.generated import random_lesions
@@ -9,9 +12,10 @@ from cofida_mobile import api
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.equalisation import equalise, gated
 from cofida_mobile.quantization.graph import LayerGraph
+from cofida_mobile.quantization.mixing import cheapest_layers, float_costs
 from cofida_mobile.quantization.ranges import choose_ranges
 from cofida_mobile.quantization.rounding import round_weights
-from cofida_mobile.quantization.sensitivity import rank_layers
+from cofida_mobile.quantization.sensitivity import measure_harm
 from cofida_mobile.quantization.simulation import Int8Plan, grid, round_activation, round_weight
 
 PIXELS = torch.from_numpy(random_lesions(16, 32))
@@ -79,13 +83,29 @@ def test_weights_that_make_up_for_each_other_lose_less_than_the_nearest_steps():
         torch.testing.assert_close(round_weight(layer.weight), layer.weight)
 
 
-def test_a_bad_range_puts_its_layers_first():
+def test_a_bad_range_raises_the_layers_on_both_sides():
     student = untrained("test_resnet")
     graph = LayerGraph(student)
     ranges = choose_ranges(student, graph, [PIXELS])
     maker, reader = graph.weighted[1:3]
     ranges[maker.name] = (0, 100 * ranges[maker.name][1])
-    assert set(rank_layers(student, graph, ranges, [student.normalise(PIXELS)])[:2]) == {maker.name, reader.name}
+    images = student.normalise(PIXELS)
+    harm = measure_harm(student, graph, graph, ranges, [images])
+    assert cheapest_layers(float_costs(graph, images[:1]), harm, 0.1) == (maker.name, reader.name)
+
+
+@given(st.lists(st.integers(1, 50), min_size=5, max_size=5), st.integers(0, 2**32), st.floats(0.01, 0.9))
+def test_no_cheaper_set_of_float_layers_does_as_well(prices, seed, share):
+    costs, random = dict(zip("abcde", prices, strict=True)), np.random.default_rng(seed)
+    harm = {frozenset(random.choice(list(costs), 2).tolist()): random.uniform(0.1, 1) for _ in range(8)}
+
+    def left(layers):
+        return sum(amount for needed, amount in harm.items() if not needed <= set(layers)) / sum(harm.values())
+
+    sets = (layers for count in range(6) for layers in combinations(costs, count) if left(layers) <= share)
+    chosen = cheapest_layers(costs, harm, share)
+    assert left(chosen) <= share + 1e-6
+    assert sum(map(costs.get, chosen)) <= 1.03 * min(sum(map(costs.get, layers)) for layers in sets)
 
 
 def test_a_trained_students_weights_lose_nothing_in_int8(run):

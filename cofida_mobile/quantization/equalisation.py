@@ -21,8 +21,8 @@ from ..progress import track
 from .gating import GATES, REACH, carry_gain_through, storable
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
-from .sensitivity import outputs_and_slopes
-from .simulation import KEEPS_RANGE
+from .sensitivity import effect, outputs_and_slopes
+from .simulation import KEEPS_RANGE, round_activation
 
 MAX_GAIN = 16.0  # a nearly dead channel may wake on other photos
 SPARED_NOISE = 0.03  # the share of what gates could save that is given up for speed
@@ -54,9 +54,11 @@ def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> 
     """Returns the gains that would have to pass through smooth activations, for `gated`, and applies the rest."""
     groups = _scalable_groups(graph)
     names = [member.name for group in groups for member in group.members]
+    beside_gates = {member.name for group in groups if group.smooth for member in group.members}
     floors = {layer.inputs[0]: -REACH[layer.kind] for group in groups for layer in group.smooth}
     peaks: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
     exposures: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
+    harm: dict[str, float] = defaultdict(float)
     sizes = {}
     for pixels in track(batches, "Equalising channels", len(batches)) if names else ():
         seen = outputs_and_slopes(student, graph, student.normalise(pixels))
@@ -66,17 +68,21 @@ def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> 
             peaks[name] = peaks[name].maximum(highest).maximum(-lowest.clamp(min=floors.get(name, -math.inf)))
             exposures[name] = exposures[name] + (slope * value.sign()).square().sum(dim=(0, 2, 3))
             sizes[name] = value[0].numel()
+            if name in beside_gates:
+                harm[name] += _harm(value.clamp(min=floors.get(name, -math.inf)), slope)
 
     gains, savings = {}, {}
     for group in groups:
         peak, exposure = (torch.stack([known[m.name] for m in group.members]) for known in (peaks, exposures))
         gains[group] = storable(_best_gain(peak, exposure)) if group.smooth else _best_gain(peak, exposure)
         if group.smooth:
-            savings[group] = _noise(peak, exposure) - _noise(peak * gains[group], exposure / gains[group] ** 2)
-    # Gates cost time, so the groups that save least for their size are left as they are.
+            left = _noise(peak * gains[group], exposure / gains[group] ** 2) / max(_noise(peak, exposure), 1e-30)
+            savings[group] = (1 - left) * sum(harm[member.name] for member in group.members)
+    # Gates cost time, so the groups that save least for their size are left as they are. XNNPACK takes no int8
+    # hard-swish, but it does take its gate, which is then the quicker of the two.
     spare = SPARED_NOISE * sum(savings.values())
     for group in sorted(savings, key=lambda group: savings[group] / sizes[group.smooth[0].name]):
-        if savings[group] <= spare:
+        if savings[group] <= spare and group.smooth[0].kind != "hardswish":
             spare -= max(0, savings[group])
             del gains[group]
 
@@ -100,6 +106,11 @@ def gated(graph: LayerGraph, gates: Gates) -> Iterator[LayerGraph]:
     yield graph
     for group, gain in gains.items():
         group.scale(1 / gain)
+
+
+def _harm(value: Tensor, slope: Tensor) -> float:
+    """Measured, because SiLU's small values all round the same way, which a model of noise would miss."""
+    return effect(round_activation(value, (value.min().item(), value.max().item())) - value, slope).item()
 
 
 def _noise(peaks: Tensor, exposures: Tensor) -> float:

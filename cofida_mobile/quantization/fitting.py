@@ -27,7 +27,7 @@ def int8_graph(student: Student) -> Iterator[LayerGraph]:
 @contextmanager
 def fit_ranges(student: Student, pixels: Tensor, equalised: bool = False) -> Iterator[LayerGraph]:
     """Equalise the channels, unless that is done, and store ranges that suit `pixels`. Yields the `int8_graph`."""
-    graph, batches = LayerGraph(student), _batches(pixels)
+    graph, batches = LayerGraph(student), small_batches(pixels)
     if not equalised:
         student.description = student.description.changed(gates=equalise(student, graph, batches))
     with gated(graph, student.description.gates):
@@ -45,8 +45,8 @@ def snap_weights(graph: LayerGraph) -> None:
 def round_for(student: Student, graph: LayerGraph, pixels: Tensor) -> None:
     """Like `snap_weights`, for weights that were not trained to bear it."""
     some = pixels[:: max(1, len(pixels) // _FOR_ROUNDING)]
-    round_weights(graph, [student.normalise(batch) for batch in _batches(some)])
+    round_weights(graph, [student.normalise(batch) for batch in small_batches(some)])
 
 
-def _batches(pixels: Tensor) -> tuple[Tensor, ...]:
+def small_batches(pixels: Tensor) -> tuple[Tensor, ...]:
     return pixels.split(max(1, _PIXELS_A_BATCH // pixels.shape[1] ** 2))

@@ -15,6 +15,7 @@ from .sensitivity import outputs_and_slopes
 from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 
 SHARES = (1.0, 0.85, 0.7, 0.58, 0.48, 0.4, 0.32, 0.25)  # candidates, as shares of the extremes seen
+POOLED_ROOM = 1.5  # a pooled tensor shows one value a photo, so other photos soon go beyond those seen
 CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 
 
@@ -27,6 +28,7 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     for pixels in batches:
         for name, value in graph.outputs(student.normalise(pixels)).items():
             floor, ceiling = limits.get(name, (-math.inf, math.inf))
+            value = _with_room(value)
             low, high = value.clamp(min=floor).amin().item(), min(ceiling, value.amax().item())
             extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
 
@@ -35,7 +37,7 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     for pixels in track(batches, "Choosing int8 ranges", len(batches)):
         for name, (value, slope) in outputs_and_slopes(student, graph, student.normalise(pixels)).items():
             if name in rounded:
-                cost[name] += _costs(value, slope, candidates[name])
+                cost[name] += _costs(_with_room(value), slope, candidates[name])
 
     ranges: dict[str, Range] = {}
     for layer in graph:
@@ -48,6 +50,10 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
             gate = layer.kind in ("sigmoid", "hardsigmoid")
             ranges[layer.name] = (0.0, 1.0) if gate else candidates[layer.name][int(cost[layer.name].argmin())]
     return ranges
+
+
+def _with_room(value: Tensor) -> Tensor:
+    return POOLED_ROOM * value if value.shape[2:] == (1, 1) else value
 
 
 def _limits(graph: LayerGraph, name: str) -> tuple[float | Tensor, float] | None:

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..models import Student
 from .graph import LayerGraph
 from .layers import WeightedLayer
-from .simulation import Range, int8_layers, round_activation, round_weight
+from .simulation import Range, round_activation, round_weight, rounded_tensors
 
 
 def log_odds(student: Student, logits: Tensor) -> Tensor:
@@ -37,35 +37,37 @@ def effect(change: Tensor, slope: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def rank_layers(
-    student: Student, graph: LayerGraph, ranges: Mapping[str, Range], batches: Iterable[Tensor]
-) -> list[str]:
-    """The weighted layers, the one whose int8 does most harm first.
+def measure_harm(
+    student: Student, graph: LayerGraph, rounded: LayerGraph, ranges: Mapping[str, Range], batches: Iterable[Tensor]
+) -> dict[frozenset[str], float]:
+    """The `effect` of int8, by the weighted layers that must all stay in float to avoid it.
 
-    A tensor stays unrounded only when its maker and its readers are all float, so it counts against each.
+    `rounded` is the graph with the weights that its int8 layers would have.
     """
-    int8 = int8_layers(graph)
-    blamed: dict[str, set[str]] = defaultdict(set)  # tensor → weighted layers
-    for layer in graph:
-        if isinstance(layer, WeightedLayer):
-            blamed[layer.name].add(layer.name)
-            maker = layer.name
-        elif layer.name in int8:
-            blamed[layer.name].add(maker)
-    for layer in reversed(list(graph)):
-        for source in layer.inputs if layer.name in int8 else ():
-            blamed[source] |= {layer.name} if isinstance(layer, WeightedLayer) else blamed[layer.name]
-
-    harm = dict.fromkeys((layer.name for layer in graph.weighted), 0.0)
+    tensors = rounded_tensors(graph) & ranges.keys()
+    culprits = _culprits(graph)
+    harm: dict[frozenset[str], float] = defaultdict(float)
     for x in batches:
         seen = outputs_and_slopes(student, graph, x)
-        for name in blamed.keys() & seen.keys() & ranges.keys():
+        for name in sorted(tensors & seen.keys()):
             value, slope = seen[name]
-            damage = effect(round_activation(value, ranges[name]) - value, slope).item()
-            for culprit in blamed[name]:
-                harm[culprit] += damage
-        for layer in graph.weighted:
+            harm[culprits[name]] += effect(round_activation(value, ranges[name]) - value, slope).item()
+        for layer in rounded.weighted:
             if layer.inputs[0] in seen:
                 value, slope = seen[layer.name]
-                harm[layer.name] += effect(layer([seen[layer.inputs[0]][0]], round_weight) - value, slope).item()
-    return sorted(harm, key=lambda name: -harm[name])
+                change = layer([seen[layer.inputs[0]][0]], round_weight) - value
+                harm[frozenset({layer.name})] += effect(change, slope).item()
+    return harm
+
+
+def _culprits(graph: LayerGraph) -> dict[str, frozenset[str]]:
+    """A tensor is rounded for any int8 layer that reads it, and wherever the layer before hands it on in int8."""
+    culprits, maker = {}, []
+    for layer in graph:
+        readers = [reader for reader in graph if layer.name in reader.inputs]
+        weighted = [reader.name for reader in readers if isinstance(reader, WeightedLayer)]
+        if isinstance(layer, WeightedLayer):
+            maker = [layer.name]
+        handed_on = isinstance(layer, WeightedLayer) or len(weighted) < len(readers)
+        culprits[layer.name] = frozenset(weighted + (maker if handed_on else []))
+    return culprits

@@ -57,17 +57,17 @@ class Int8Plan:
 
 
 def int8_layers(graph: LayerGraph, raised: Collection[str] = ()) -> frozenset[str]:
-    """Weighted layers that are not `raised`, and the glue between them. What follows the last stays float."""
-    feeds_weights: set[str] = set()
+    """Weighted layers that are not `raised`, and the glue between them. Glue that leads only to float stays float."""
+    feeds_int8: set[str] = set()
     for layer in reversed(list(graph)):
-        if isinstance(layer, WeightedLayer) or layer.name in feeds_weights:
-            feeds_weights.update(layer.inputs)
+        if layer.name not in raised if isinstance(layer, WeightedLayer) else layer.name in feeds_int8:
+            feeds_int8.update(layer.inputs)
     chosen: set[str] = set()
     for layer in graph:
         if isinstance(layer, WeightedLayer):
             if layer.name not in raised:
                 chosen.add(layer.name)
-        elif layer.kind in _GLUE and layer.name in feeds_weights and chosen.issuperset(layer.inputs or [""]):
+        elif layer.kind in _GLUE and layer.name in feeds_int8 and chosen.issuperset(layer.inputs or [""]):
             chosen.add(layer.name)
     return frozenset(chosen)
 

@@ -10,6 +10,7 @@ from cofida_mobile.records import Record
 
 MIN_IMAGES = 200
 MIN_EACH_SIDE = 30
+MAX_MEAN_ERROR, MIN_SAME_DECISION, MIN_FLAGS_KEPT = 0.015, 0.98, 0.97
 CLEAR_MARGIN = 0.10  # a flag this far above the threshold may never be lost
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -77,10 +78,10 @@ def checks(agreement: Agreement, precision: Precision) -> list[Check]:
     if precision in ("fp16", "fp32"):
         return [at_most("largest error", agreement.max_error, 0.02 if precision == "fp16" else 0.0001), numbers]
     return [
-        at_most("mean error", agreement.mean_error, 0.015),
+        at_most("mean error", agreement.mean_error, MAX_MEAN_ERROR),
         at_most("99th percentile of error", agreement.p99_error, 0.10),
-        at_least("same decision", agreement.same_decision, 0.98),
-        at_least("flags kept", agreement.flags_kept, 0.97),
+        at_least("same decision", agreement.same_decision, MIN_SAME_DECISION),
+        at_least("flags kept", agreement.flags_kept, MIN_FLAGS_KEPT),
         at_most("clear flags lost", agreement.clear_flags_lost, 0),
         numbers,
     ]

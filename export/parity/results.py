@@ -77,7 +77,7 @@ class Entry(Record):
             if self.latency_ms and raised.latency_ms_without:
                 cost += f" and {self.latency_ms - raised.latency_ms_without:+.2f} ms"
             remarks.append(
-                f"all-int8 missed the gate (mean error {_small(raised.mean_error_without)}), so "
+                f"all-int8 was not safely inside the gate (mean error {_small(raised.mean_error_without)}), so "
                 f"{len(raised.layers)} layers stay in float, at a cost of {cost}: {', '.join(raised.layers[:5])}"
                 + (", and more in parity.json" if len(raised.layers) > 5 else "")
             )
