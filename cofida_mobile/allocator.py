@@ -1,6 +1,8 @@
-"""One setting of the C allocator, which speeds up everything that runs a network on the CPU."""
+"""Two settings of memory management, which speed up everything that runs a network on the CPU."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -12,3 +14,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         libc.mallopt(_M_MMAP_MAX, 0)
+
+
+def collect_seldom() -> None:
+    """PyTorch's imports make a million objects. Searching them for garbage takes a third of a short command."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

@@ -13,6 +13,7 @@ from .errors import InputError
 from .files import write_atomically
 from .header import KEY, read_header
 from .models import Network, Student, Teacher
+from .models.lanes import in_lanes
 from .models.moments import early_norms
 from .photos import Pixels
 
@@ -27,15 +28,11 @@ class Checkpoint:
     def description(self) -> Description:
         return self.network.description
 
-    def probabilities(self, pixels: Pixels) -> Probabilities:
-        """The reference answer: fp32 on the CPU, with no simulated quantization."""
-        with torch.inference_mode():
-            return self.student.probabilities(torch.from_numpy(pixels)).numpy()
-
-    def teachers_probabilities(self, pixels: Pixels, concepts: NDArray) -> Probabilities:
-        with torch.inference_mode():
-            logits = self.teacher(torch.from_numpy(pixels), torch.from_numpy(concepts)).logits
-            return self.teacher.calibrated(logits).numpy()
+    def probabilities(self, pixels: Pixels, concepts: NDArray | None = None) -> Probabilities:
+        """The reference answer: fp32 on the CPU, with no simulated quantization. A teacher needs `concepts`."""
+        if concepts is None:
+            return in_lanes(self.student.probabilities, torch.from_numpy(pixels)).numpy()
+        return in_lanes(self.teacher.probabilities, torch.from_numpy(pixels), torch.from_numpy(concepts)).numpy()
 
     @property
     def student(self) -> Student:

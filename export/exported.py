@@ -16,7 +16,7 @@ class Exported:
     description: Description
     runtime: Runtime
 
-    def probabilities(self, pixels: Pixels) -> Probabilities:
+    def probabilities(self, pixels: Pixels, concepts: object = None) -> Probabilities:
         return self.runtime.probabilities(pixels)
 
 

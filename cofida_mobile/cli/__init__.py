@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 
-from ..allocator import keep_freed_memory
+from ..allocator import collect_seldom, keep_freed_memory
 from ..errors import CheckFailedError, InputError
 from . import cameras, commands, exporting  # noqa: F401 (importing them registers their commands)
 from .app import app
@@ -22,6 +22,7 @@ def main() -> None:
 
         sys.stdout, console.quiet = io.StringIO(), True
     keep_freed_memory()
+    collect_seldom()
     try:
         app()
     except SystemExit as stop:

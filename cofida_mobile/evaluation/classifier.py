@@ -20,7 +20,7 @@ class Classifier(Protocol):
     def identity(self) -> str: ...
     @property
     def description(self) -> Description: ...
-    def probabilities(self, pixels: Pixels) -> Probabilities: ...
+    def probabilities(self, pixels: Pixels, concepts: np.ndarray | None = None) -> Probabilities: ...
 
 
 def classify(model: Classifier, samples: Sequence[Sample]) -> Probabilities:
@@ -33,11 +33,8 @@ def with_samples(photos: Iterable[Pixels], samples: Sequence[Sample]) -> Iterato
 
 
 def answer(model: Classifier, pixels: Pixels, samples: Sequence[Sample]) -> Probabilities:
-    if model.description.role == "teacher":
-        concepts = np.array([sample.concepts for sample in samples], np.float32)
-        probabilities = model.teachers_probabilities(pixels, concepts)  # type: ignore[attr-defined]
-    else:
-        probabilities = model.probabilities(pixels)
+    teacher = model.description.role == "teacher"
+    probabilities = model.probabilities(pixels, np.array([s.concepts for s in samples], np.float32) if teacher else None)
     if not np.isfinite(probabilities).all():  # NaN is below every threshold, and would read as "not flagged"
         raise CheckFailedError(f"{model.path}: its answers are not numbers; the model is damaged")
     return probabilities

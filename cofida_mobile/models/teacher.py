@@ -26,3 +26,6 @@ class Teacher(Network):
 
     def forward(self, pixels: Tensor, concepts: Tensor | None = None) -> Output:
         return self.head(self.features(pixels), concepts)
+
+    def probabilities(self, pixels: Tensor, concepts: Tensor) -> Tensor:
+        return self.calibrated(self(pixels, concepts).logits)

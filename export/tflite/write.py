@@ -38,13 +38,13 @@ class Writer:
             expected = {
                 name: value.numpy() for name, value in source.graph.outputs(source.student.normalise(image)).items()
             }
-        model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+        model = _editable(content)
         self._ranges = name_tensors(model, bytes(content), probes, expected, source.student.description.ranges)
         self._float = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
     def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
         content = self._float if info.precision == "fp32" else self._quantized(plan)
-        model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+        model = _editable(content)
         model.buffers.append(schema.BufferT(data=np.frombuffer(info.model_dump_json().encode(), np.uint8)))
         model.metadata = [*(model.metadata or ()), schema.MetadataT(name=KEY, buffer=len(model.buffers) - 1)]
         path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
@@ -73,7 +73,7 @@ class Writer:
 
     def _with_finite_padding(self) -> bytearray:
         """Max pooling pads with -inf, which int8 cannot hold. The bottom of the input's range does as well."""
-        model = flatbuffer_utils.read_model_from_bytearray(bytearray(self._float))
+        model = _editable(self._float)
         tensors = model.subgraphs[0].tensors
         for operator in model.subgraphs[0].operators:
             if operation_name(model, operator) == "PADV2":
@@ -82,3 +82,11 @@ class Writer:
                     lowest = np.full(1, self._ranges[source.name.decode()][0], np.float32)
                     model.buffers[filler.buffer].data = lowest.view(np.uint8)
         return flatbuffer_utils.convert_object_to_bytearray(model)
+
+
+def _editable(content: bytes) -> schema.ModelT:
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    for buffer in model.buffers:
+        if buffer.data is not None:  # anything but an array is packed byte by byte
+            buffer.data = np.frombuffer(buffer.data, np.uint8)
+    return model
