@@ -99,13 +99,19 @@ class GuidedStage(Stage):
             )
             weak = None if batch.weak is None else self.model(theta, batch.weak)
 
+        # Without an inner step both losses see the same weights, and one pass is quicker than two.
+        together = None
+        if batch.target and settings.beta2 and not settings.inner_step:
+            together = self.model(theta, torch.cat([batch.adapt.pixels, batch.target.pixels]))
+        border = len(batch.adapt.pixels)
+
         def supervised(output: Output, classes: Tensor, alpha: Tensor) -> Tensor:
             return settings.label_weight * losses.focal(output.logits, classes, alpha, self.recipe.focal_gamma)
 
         def target(changes: Sequence[Tensor]) -> Tensor:
             if batch.target is None:
                 return self.alpha.new_zeros(())
-            output = self.model(changes, batch.target.pixels)
+            output = together.rows(slice(border, None)) if together else self.model(changes, batch.target.pixels)
             if weak is None:
                 return supervised(output, batch.target.classes, self.alpha)
             return settings.consistency_weight * consistency(output, weak, self.recipe.teacher, progress)
@@ -113,7 +119,7 @@ class GuidedStage(Stage):
         def adapt(changes: Sequence[Tensor]) -> Tensor:
             if not (settings.beta2 or settings.inner_step):
                 return self.alpha.new_zeros(())
-            output = self.model(changes, batch.adapt.pixels)
+            output = together.rows(slice(border)) if together else self.model(changes, batch.adapt.pixels)
             loss = supervised(output, batch.adapt.classes, self.get_buffer("source_alpha"))
             return loss + self._anchored(output.rows(slice(len(batch.familiar))), anchor) if anchor else loss
 

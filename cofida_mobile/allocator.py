@@ -4,10 +4,12 @@ import atexit
 import ctypes
 import gc
 import platform
+from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
+@cache
 def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, and every step then pays for their page faults again."""
     if platform.libc_ver()[0] == "glibc":

@@ -4,5 +4,6 @@ from typing import Literal
 
 Protocol = Literal["all-labels", "unlabelled-target"]
 SplitChoice = Literal["all", "train", "val", "test"]
-Target = Literal["coreml", "tflite", "all"]
 Precision = Literal["int8", "w8", "fp16", "fp32"]
+Target = Literal["coreml", "tflite", "all"]
+EXPORT_SUFFIXES = {"coreml": ".mlpackage", "tflite": ".tflite"}  # by back end

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from .choices import EXPORT_SUFFIXES
 from .errors import InputError
 
 STARTER = Path(__file__).with_name("starter") / "student.safetensors"
@@ -14,11 +15,15 @@ def locate_model(model: Path | str | None, role: str = "student") -> Path:
     path = Path(model)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.is_file() or path.suffix.lower() == ".mlpackage":
+    if path.is_file() or is_exported(path):
         return path
     if not (inside := path / f"{role}.safetensors").is_file():
         raise InputError(f"{path}: holds no {inside.name}; name a model file, or finish the run first")
     return inside
+
+
+def is_exported(path: Path) -> bool:
+    return path.suffix.lower() in EXPORT_SUFFIXES.values()
 
 
 def name_of(path: Path, identity: str) -> str:

@@ -1,4 +1,8 @@
-"""What the exporter needs of a format. A back end is a package with the modules `write`, `run` and `audit`."""
+"""What the exporter needs of a format.
+
+A back end is one module that has all that `Backend` calls. As a package, it keeps that in `write`, `run` and `audit`,
+so that running a file imports no converter. Either lists the libraries that it needs, as `TO_RUN` and `TO_WRITE`.
+"""
 
 import re
 import statistics
@@ -13,6 +17,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from cofida_mobile.choices import EXPORT_SUFFIXES
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
 from cofida_mobile.photos import Pixels
@@ -70,45 +75,45 @@ class Writer(Protocol):
 class Backend:
     name: str
     file: str
-    to_run: tuple[str, ...]  # modules that it needs
-    to_write: tuple[str, ...]
 
     def writer(self, source: "Source") -> Writer:
-        return self._module("write", self.to_write).Writer(source)
+        return self._module("write").Writer(source)
 
     def info(self, path: Path) -> ModelInfo:
-        return self._module("run", self.to_run).read_info(path)
+        return self._module("run").read_info(path)
 
     def runtime(self, path: Path) -> Runtime:
-        return self._module("run", self.to_run).open_runtime(path)
+        return self._module("run").open_runtime(path)
 
     def runtimes(self, path: Path) -> list[Runtime]:
         """Every way in which this machine can run the file."""
-        return self._module("run", self.to_run).open_runtimes(path)
+        return self._module("run").open_runtimes(path)
 
     def tracer(self, path: Path) -> Tracer:
-        return self._module("run", self.to_run).open_tracer(path)
+        return self._module("run").open_tracer(path)
 
     def audit(self, path: Path) -> Audit:
-        return self._module("audit", self.to_run).audit(path)
+        return self._module("audit").audit(path)
 
-    def require(self, modules: tuple[str, ...]) -> None:
-        if missing := [module for module in modules if find_spec(module) is None]:
+    def require(self, writing: bool) -> None:
+        needs = self._own.TO_WRITE if writing else self._own.TO_RUN
+        if missing := [module for module in needs if find_spec(module) is None]:
             raise InputError(
                 f"{self.file} needs {', '.join(missing)}, which is not installed. The converters have "
                 "wheels for Linux on x86-64 and macOS on Apple silicon only"
             )
 
-    def _module(self, name: str, needs: tuple[str, ...]) -> ModuleType:
-        self.require(needs)
+    @property
+    def _own(self) -> ModuleType:
+        return import_module(f".{self.name}", __package__)
+
+    def _module(self, part: str) -> ModuleType:
+        self.require(writing=part == "write")
         with quiet():
-            return import_module(f".{self.name}.{name}", __package__)
+            return import_module(f".{part}", self._own.__name__) if hasattr(self._own, "__path__") else self._own
 
 
-BACKENDS = (
-    Backend("coreml", "model.mlpackage", ("coremltools",), ("coremltools",)),
-    Backend("tflite", "model.tflite", ("ai_edge_litert",), ("litert_torch", "ai_edge_quantizer")),
-)
+BACKENDS = [Backend(name, f"model{suffix}") for name, suffix in EXPORT_SUFFIXES.items()]
 
 
 def tensor_name(layer: str) -> str:

@@ -22,7 +22,7 @@ def export(
 ) -> Parity:
     backends = [backend for backend in BACKENDS if target in (backend.name, "all")]
     for backend in backends:
-        backend.require(backend.to_write)
+        backend.require(writing=True)
     folder = ExportFolder(out)
     folder.check(checkpoint, overwrite)
     pool = ImagePool(checkpoint, data)

@@ -12,6 +12,7 @@ from cofida_mobile.description import Architecture, Description, Preprocessing, 
 from cofida_mobile.models import Output, Student, Teacher
 from cofida_mobile.models.concepts import ConceptEmbedding
 from cofida_mobile.models.film import FiLM
+from cofida_mobile.models.lanes import in_lanes
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training import losses
 from cofida_mobile.training.ema import update_average
@@ -137,3 +138,15 @@ def test_the_fast_depthwise_gradients_are_pytorchs(kernel, stride, height, width
     assert "Depthwise" in type(fast.grad_fn.next_functions[0][0]).__name__
     got, wanted = (torch.autograd.grad(y.square().sum(), [x, *layer.parameters()]) for y in (fast, layer(x)))
     torch.testing.assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_lanes_keep_the_order_and_the_callers_threads(threads):
+    rows, weights = torch.arange(37.0), torch.arange(37.0).flip(0).requires_grad_()
+    torch.set_num_threads(threads)
+    try:
+        result = in_lanes(torch.mul, rows, weights)
+        assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(1)
+    assert result.equal(rows * weights) and not result.requires_grad

@@ -2,14 +2,17 @@
 
 import json
 import shutil
+import sys
 from importlib.util import find_spec
 
 import coremltools as ct
 import numpy as np
+import pt2_backend
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
-from cofida_mobile.export.backend import tensor_name
+from cofida_mobile.export import exporter
+from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
 from cofida_mobile.export.phone_model import PhoneModel
 from conftest import TINY_RECIPE, write_lesions
 from playwright.sync_api import sync_playwright
@@ -228,3 +231,13 @@ def test_a_backbone_with_silu_and_squeeze_and_excite(run, table, tmp_path):
     assert parity.passed
     assert api.load_model(tmp_path / "run").description.gates
     assert {"LOGISTIC int8", "MUL int8"} <= parity.entries[-1].audit.operations.keys()
+
+
+def test_a_back_end_is_one_file(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cofida_mobile.export.pt2", pt2_backend)
+    BACKENDS.append(Backend("pt2", "model.pt2"))
+    try:
+        (entry,) = exporter.export(api.load_model(run), "pt2", "fp32", None, tmp_path, overwrite=False).entries
+    finally:
+        BACKENDS.pop()
+    assert (entry.verdict, entry.runtime, (tmp_path / "model.pt2").exists()) == ("pass", "PyTorch", True)

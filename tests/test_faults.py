@@ -10,7 +10,7 @@ import time
 import zipfile
 
 import pytest
-from conftest import QUICK_RECIPE
+from conftest import QUICK_RECIPE, write_lesions
 from PIL import Image
 
 PROGRAM = [sys.executable, "-m", "cofida_mobile"]
@@ -63,10 +63,14 @@ def test_a_disk_that_fills_loses_nothing(exported, run, table, tmp_path):
     assert contents(exported) == before
 
 
-@pytest.mark.parametrize("name", ["train", "export"])
-def test_ctrl_c_leaves_the_earlier_result(name, exported, run, table, recipe, tmp_path):
-    folder = shutil.copytree(run, tmp_path / "run") if name == "train" else exported
+@pytest.mark.parametrize(
+    ("name", "stop"), [("train", signal.SIGINT), ("export", signal.SIGINT), ("tune", signal.SIGKILL)]
+)
+def test_a_stopped_command_leaves_the_earlier_result(name, stop, exported, run, table, recipe, tmp_path):
+    folder = exported if name == "export" else shutil.copytree(run, tmp_path / "run")
+    phone = write_lesions(tmp_path / "phone", 30, seed=5)
     line, sign = {
+        "tune": ([phone, "--model", run, "--recipe", recipe], "private/resume/tuning.safetensors"),
         "train": ([table, "--recipe", recipe], "private/resume/teacher.safetensors"),
         "export": (["--target", "all", "--model", run], ".unverified/model.mlpackage"),
     }[name]
@@ -79,9 +83,10 @@ def test_ctrl_c_leaves_the_earlier_result(name, exported, run, table, recipe, tm
     )
     while not (folder / sign).exists() and process.poll() is None:
         time.sleep(0.02)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     said = process.communicate()[1]
-    assert (process.returncode, "Traceback" in said, "Interrupted" in said) == (130, False, True)
+    expected = (130, False, True) if stop == signal.SIGINT else (-stop, False, False)
+    assert (process.returncode, "Traceback" in said, "Interrupted" in said) == expected
     assert before.items() <= contents(folder).items()
 
 

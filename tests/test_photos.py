@@ -82,6 +82,20 @@ def test_alpha_is_laid_on_white_and_16_bits_are_scaled(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic"])
+def test_grey_photos(scene, tmp_path, suffix):
+    scene.convert("L").save(path := tmp_path / f"grey.{suffix}", quality=95)
+    assert distance(read_photo(path, 64), shrunk(scene.convert("L").convert("RGB"))) < 1
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_10_bit_heif(scene, tmp_path, mode):
+    deep = np.asarray(scene.convert(mode), np.uint16) * 257
+    pillow_heif.from_bytes(f"{mode};16", scene.size, deep.tobytes()).save(path := tmp_path / "deep.heif", quality=95)
+    assert pillow_heif.open_heif(path).info["bit_depth"] == 10
+    assert distance(read_photo(path, 64), shrunk(scene.convert(mode).convert("RGB"))) < 1.5
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic"])
 @pytest.mark.parametrize("share", [0, 0.02, 0.6])
 def test_a_cut_off_photo_is_named(scene, tmp_path, suffix, share):
     scene.save(path := tmp_path / f"cut.{suffix}")

@@ -74,3 +74,11 @@ def test_midas_goes_by_pathology(place, tmp_path):
         ("nevus", "clinical", "midas_7"),
         (None, "clinical", "midas_8"),
     ]
+
+
+def test_two_sets_in_one_folder_are_not_guessed_between(place, tmp_path):
+    place(tmp_path, "a.jpg", "b.jpg")
+    write_table(tmp_path / "HAM10000_metadata.csv", [{"image_id": "a", "dx": "mel", "lesion_id": 1}])
+    write_table(tmp_path / "metadata.csv", [{"img_id": "b", "diagnostic": "NEV", "patient_id": 2}])
+    with pytest.raises(InputError, match="ham10000 and pad_ufes_20"):
+        read_data(tmp_path)

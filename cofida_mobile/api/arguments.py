@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from ..errors import InputError
-from ..locate import locate_model, name_of
+from ..locate import is_exported, locate_model, name_of
 
 if TYPE_CHECKING:
     from ..checkpoint import Checkpoint
@@ -38,7 +38,7 @@ def open_pretrained(start: PathLike | None) -> Pretrained | None:
 
 def open_checkpoint(model: PathLike | None, role: str = "student") -> Checkpoint:
     path = locate_model(model, role)
-    if path.suffix.lower() in (".tflite", ".mlpackage"):
+    if is_exported(path):
         raise InputError(f"{path}: this needs a checkpoint, such as the reference.safetensors beside it")
     from ..checkpoint import load_checkpoint
 

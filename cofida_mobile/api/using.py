@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..choices import SplitChoice
 from ..errors import InputError
-from ..locate import locate_model
+from ..locate import is_exported, locate_model
 from .arguments import (
     PathLike,
     announce,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 def load_model(model: PathLike | None = None) -> Classifier:
     """A checkpoint, a run, a `.tflite` or an `.mlpackage`; by default, the starter student."""
     path = locate_model(model)
-    if path.suffix.lower() not in (".tflite", ".mlpackage"):
+    if not is_exported(path):
         return open_checkpoint(path)
     from ..export.exported import load_exported
 

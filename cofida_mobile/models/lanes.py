@@ -7,11 +7,14 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from ..allocator import keep_freed_memory
+
 MAX_LANES = 4  # a batch of 16 leaves each four photos; with fewer, Python's share of the time grows
 
 
 def in_lanes(run: Callable[..., Tensor], *batch: Tensor) -> Tensor:
     """`run(*batch)` without gradients, for a `run` that treats each row alone."""
+    keep_freed_memory()
     run, threads = torch.inference_mode()(run), torch.get_num_threads()
     lanes = min(threads, MAX_LANES)
     if lanes == 1 or len(batch[0]) < 2 * lanes:

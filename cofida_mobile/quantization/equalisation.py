@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..description import Gates
 from ..errors import InputError
+from ..minimising import minimise
 from ..models import Student
 from ..progress import track
 from .gating import GATES, REACH, carry_gain_through, storable
@@ -125,20 +126,16 @@ def _best_gain(peaks: Tensor, exposures: Tensor) -> Tensor:
     """
     log_peaks, log_exposures = ((values.double() + 1e-30).log() for values in (peaks, exposures))
     free = torch.zeros(peaks.shape[1], dtype=torch.float64, requires_grad=True)
-    optimizer = torch.optim.LBFGS([free], max_iter=60, line_search_fn="strong_wolfe")
 
     def log_gain() -> Tensor:
         return math.log(MAX_GAIN) * free.tanh()
 
     def log_noise() -> Tensor:
-        optimizer.zero_grad()
         log_steps = (_SMOOTH_MAX * (log_peaks + log_gain())).logsumexp(dim=1, keepdim=True) / _SMOOTH_MAX
         # The penalty leaves alone the channels that make no difference.
-        value = (log_exposures + 2 * (log_steps - log_gain())).logsumexp(dim=(0, 1)) + 0.02 * free.square().mean()
-        value.backward()
-        return value
+        return (log_exposures + 2 * (log_steps - log_gain())).logsumexp(dim=(0, 1)) + 0.02 * free.square().mean()
 
-    optimizer.step(log_noise)
+    minimise(log_noise, [free], steps=60)
     return log_gain().exp().float()
 
 

@@ -9,6 +9,7 @@ from ..description import Calibration, Moments, Threshold
 from ..domains import RESPONSE_PHOTOS, DomainStatistics
 from ..evaluation.metrics import Metrics, measure
 from ..evaluation.threshold import choose_threshold
+from ..minimising import minimise
 from ..models import Network
 from ..models.moments import measure_moments
 from ..parallel import in_threads
@@ -56,17 +57,13 @@ def fit_calibration(logits: Tensor, classes: Tensor) -> Calibration:
     logits = logits.double()
     log_scale = torch.zeros((), dtype=torch.float64, requires_grad=True)
     bias = torch.zeros(logits.shape[1], dtype=torch.float64, requires_grad=True)
-    optimizer = torch.optim.LBFGS([log_scale, bias], max_iter=200, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
-        optimizer.zero_grad()
         # The prior keeps a small validation set that separates perfectly from sending the scale to infinity.
         prior = 2 * log_scale.square() + bias.square().sum() / 2
-        value = F.cross_entropy(log_scale.exp() * logits + bias, classes, reduction="sum") + prior
-        value.backward()
-        return value
+        return F.cross_entropy(log_scale.exp() * logits + bias, classes, reduction="sum") + prior
 
-    optimizer.step(loss)
+    minimise(loss, [log_scale, bias])
     return Calibration(scale=log_scale.exp().item(), bias=tuple(bias.tolist()))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..minimising import minimise
 from . import losses
 from .photos import TrainingPhotos
 
@@ -18,14 +19,10 @@ def concept_guide(photos: TrainingPhotos, alpha: Tensor, gamma: float) -> Tensor
     inputs = torch.column_stack([scores, torch.ones(len(scores))])
     known = photos.train & photos.labelled
     weight = torch.zeros(inputs.shape[1], len(alpha), requires_grad=True)
-    optimizer = torch.optim.LBFGS([weight], max_iter=200, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
-        optimizer.zero_grad()
         fitted = losses.focal(inputs[known] @ weight, torch.from_numpy(photos.classes[known]), alpha, gamma)
-        value = fitted * known.sum() + weight.square().sum() / 2
-        value.backward()
-        return value
+        return fitted * known.sum() + weight.square().sum() / 2
 
-    optimizer.step(loss)
+    minimise(loss, [weight])
     return inputs @ weight.detach()

@@ -1,1 +1,3 @@
 """Core ML: an ML Program for the Neural Engine."""
+
+TO_RUN = TO_WRITE = ("coremltools",)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ..errors import InputError
-from .diagnoses import DIAGNOSES, canonical
-from .public import photo_finder, table_named
-from .samples import Dataset, Sample
-from .splits import SPLIT_NAMES
-from .tables import Row, parse_rows, read_table
+from ...errors import InputError
+from ..diagnoses import DIAGNOSES, canonical
+from ..public import photo_finder, table_named
+from ..samples import Dataset, Sample
+from ..splits import SPLIT_NAMES
+from ..tables import Row, parse_rows, read_table
 
 TERMS = "Trained on MILK10k (MILK study team, ISIC Archive, CC BY-NC 4.0): non-commercial use only."
 DOMAINS = {"dermoscopic": "dermoscopic", "clinical: close-up": "clinical"}

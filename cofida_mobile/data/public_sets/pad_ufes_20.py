@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .public import known_diagnosis, read_public, table_named
-from .samples import Dataset, Sample
-from .tables import Row
+from ..public import known_diagnosis, read_public, table_named
+from ..samples import Dataset, Sample
+from ..tables import Row
 
 TERMS = "Trained on PAD-UFES-20 (Pacheco et al. 2020, CC BY 4.0)."
 

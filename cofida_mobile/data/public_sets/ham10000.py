@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .public import known_diagnosis, read_public, table_named
-from .samples import Dataset, Sample
-from .tables import Row
+from ..public import known_diagnosis, read_public, table_named
+from ..samples import Dataset, Sample
+from ..tables import Row
 
 TERMS = "Trained on HAM10000 (Tschandl, Rosendahl and Kittler 2018, CC BY-NC 4.0): non-commercial use only."
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .public import read_public, table_named
-from .samples import Dataset, Sample
-from .tables import Row
+from ..public import read_public, table_named
+from ..samples import Dataset, Sample
+from ..tables import Row
 
 TERMS = "Trained on DDI (Daneshjou et al. 2022): its research use agreement applies."
 LABELS = {"true": "malignant", "1": "malignant", "false": "benign", "0": "benign"}

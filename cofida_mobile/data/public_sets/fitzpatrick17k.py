@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .public import diagnosis_table, read_public, table_named
-from .samples import Dataset, Sample
-from .tables import Row
+from ..public import diagnosis_table, read_public, table_named
+from ..samples import Dataset, Sample
+from ..tables import Row
 
 TERMS = "Trained on Fitzpatrick17k (Groh et al. 2021, CC BY-NC-SA 3.0): non-commercial use only."
 _diagnosis = diagnosis_table(

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from .public import diagnosis_table, photo_finder, table_named
-from .samples import Dataset, Sample
-from .tables import Row, parse_rows, read_table
+from ..public import diagnosis_table, photo_finder, table_named
+from ..samples import Dataset, Sample
+from ..tables import Row, parse_rows, read_table
 
 TERMS = "Trained on Derm7pt (Kawahara et al. 2019): the terms of its download apply."
 _diagnosis = diagnosis_table(

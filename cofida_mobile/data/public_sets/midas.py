@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ..errors import InputError
-from .public import diagnosis_table, read_public
-from .samples import Dataset, Sample
-from .tables import Row, read_table
+from ...errors import InputError
+from ..public import diagnosis_table, read_public
+from ..samples import Dataset, Sample
+from ..tables import Row, read_table
 
 TERMS = "Trained on MRA-MIDAS (Stanford AIMI): its research use agreement applies."
 DOMAINS = {"dscope": "dermoscopic", "6in": "clinical", "1ft": "clinical", "n/a - virtual": "clinical", "": "unstated"}
