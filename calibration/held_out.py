@@ -73,7 +73,7 @@ class HeldOut:
         draws = np.concatenate(
             [was(weights) - now(weights) for weights in resamples(self.photos.lesions[self.indices])]
         )
-        sure = np.mean(draws > 0) >= CONFIDENCE
+        sure = (draws > 0).sum() >= CONFIDENCE * max(1, np.isfinite(draws).sum())  # a draw may hold no positive
         lost = (before.auroc or 0) - (after.auroc or 0)
         tolerance = NEW_TOLERANCE if self.of_new_camera else OLD_TOLERANCE
         return Comparison(self.name, before, after, lost > (tolerance if sure else PLAINLY_WORSE))
@@ -105,32 +105,27 @@ def held_out_sets(target: TrainingPhotos, imitator: Imitator | None, changed: bo
 
 
 def set_threshold(
-    student: Student, held_out: list[HeldOut], logits: list[Tensor], recipe: Recipe, same_task: bool
+    student: Student, held_out: list[HeldOut], logits: list[Tensor], recipe: Recipe, old_one_serves: bool
 ) -> None:
+    """`old_one_serves`: the task and the sensitivity are those that the present threshold was chosen for."""
     known = student.description
     sensitivity = recipe.sensitivity or known.threshold.sensitivity or 0.9
     usable = [pair for pair in zip(held_out, logits, strict=True) if pair[0].has_both_classes and pair[0].of_new_camera]
-    if not usable:
-        if not same_task:
-            raise InputError(
-                "a new task needs positive and negative photos among the held-out 15%, to set its threshold"
-            )
-        student.description = known.changed(threshold=known.threshold.changed(verified=False))
-        return
-    photos, found = usable[0]
-    classes = torch.from_numpy(photos.photos.classes[photos.indices])
-    student.description = known.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
-    # With fewer positives than this, no threshold can promise the sensitivity. The source then has a say too,
-    # but only to lower it: an imitation must not overrule the few real positives.
+    if not usable and not old_one_serves:
+        raise InputError("a new task or sensitivity needs positive and negative photos among the held-out 15%")
+    # With fewer positives than this, no threshold can promise the sensitivity. The source then has a say too, or
+    # else the old threshold, but only to lower it: neither may overrule the few real positives.
     needed = math.ceil(sensitivity / max(1 - sensitivity, 1e-3) - 1e-9)
     enough = [pair for pair in usable if pair[0].positive.sum() >= needed]
-    thresholds = [
-        choose_threshold(
-            known.task.scores(student.calibrated(found).numpy()),
-            photos.positive,
-            sensitivity,
-            photos.name.removeprefix("the new camera's "),
+    thresholds = [known.threshold] if old_one_serves and not enough else []
+    if not thresholds:
+        photos, found = usable[0]
+        classes = torch.from_numpy(photos.photos.classes[photos.indices])
+        student.description = known.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
+    for photos, found in usable[:1] + enough[:1]:
+        scores, name = known.task.scores(student.calibrated(found).numpy()), photos.name
+        thresholds.append(
+            choose_threshold(scores, photos.positive, sensitivity, name.removeprefix("the new camera's "))
         )
-        for photos, found in (usable[0], *enough[:1])
-    ]
-    student.description = student.description.changed(threshold=min(thresholds, key=lambda chosen: chosen.value))
+    lowest = min(thresholds, key=lambda chosen: chosen.value)
+    student.description = student.description.changed(threshold=lowest.changed(verified=bool(enough)))

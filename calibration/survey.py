@@ -47,13 +47,18 @@ def survey(samples: Sequence[Sample], size: int) -> list[Surveyed]:
     return list(each_photo(look, samples, "Measuring photos", _THREADS))
 
 
+def outliers(photos: list[Surveyed]) -> dict[str, int]:
+    """The oddities for which a photo is left out, with their counts."""
+    odd = Counter(photo.oddity for photo in photos if photo.oddity)
+    return {kind: n for kind, n in odd.items() if kind == "screenshot" or n <= _USUAL_SHARE * len(photos)}
+
+
 def make_profile(
     photos: list[Surveyed], description: Description, camera: str | None, parts: int
 ) -> tuple[Profile, NDArray]:
     """The profile, and the measures of the photos in it. Warnings that name files go to stderr only."""
     domain, reference = deployed_statistics(description)
-    odd = Counter(photo.oddity for photo in photos if photo.oddity)
-    odd = Counter({kind: n for kind, n in odd.items() if kind == "screenshot" or n <= _USUAL_SHARE * len(photos)})
+    odd = outliers(photos)
     kept = [photo for photo in photos if photo.oddity not in odd]
     if not kept:
         raise InputError(f"all {len(photos)} photos look like screenshots; use the camera's own files")

@@ -11,10 +11,11 @@ import torch
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset
 from cofida_mobile.data.cache import PhotoCache
-from cofida_mobile.description import Threshold
+from cofida_mobile.description import Description, Threshold
 from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.history import History
 from cofida_mobile.models import Student
+from cofida_mobile.parallel import in_threads
 from cofida_mobile.progress import note
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.photos import TrainingPhotos
@@ -29,7 +30,7 @@ from .inputs import choose_task, source_photos, target_photos
 from .likeness import PHOTOS
 from .new_classes import with_task
 from .profile import META_DOMAINS, Profile
-from .survey import deployed_statistics, examine, make_profile
+from .survey import deployed_statistics, examine, make_profile, outliers
 
 Case = Literal["labelled", "unlabelled, with the source", "unlabelled, without the source"]
 MIN_PHOTOS = 10
@@ -58,6 +59,7 @@ def tune(
     every_class: bool,
     start: Pretrained | None,
     overwrite: bool,
+    new_sensitivity: bool,
 ) -> Tuned:
     old, known = model.student, model.description
     history = History.find(model.path, model.identity) + (start.history if start else History())
@@ -73,21 +75,22 @@ def tune(
 
     size = known.preprocessing.size
     target = TrainingPhotos(data, task, size)
-    surveyed = [examine(s.path, target.cache.get(index)) for index, s in enumerate(data.samples) if s.split == "train"]
-    own, _ = make_profile(surveyed, known, None, META_DOMAINS)
+    own = _survey(target, known)
     _check_profiles(profiles, own)
     profiles = profiles or [own]
     deployed = deployed_statistics(known)[1]
     new_camera = any(distance(deployed, profile.statistics) >= NEW_CAMERA for profile in profiles)
     changed = case == "labelled" or new_camera
+    if new_sensitivity and not (changed and (source or case == "labelled")):
+        raise InputError("here tuning sets no threshold, so leave out --sensitivity; `threshold` sets one from labels")
     shots = (
         target.pixels(target.train, PHOTOS) if recipe.tune.fit_camera and new_camera and len(profiles) == 1 else None
     )
     imitator = Imitator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
-    terms = [*known.terms, *data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
+    terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
     student = with_task(old, task)
     if changed:
-        student.description = student.description.changed(terms=tuple(dict.fromkeys(terms)))
+        student.description = student.description.inheriting(*terms)
 
     with folder.started(inputs, recipe, overwrite) as writer:
         held_out = held_out_sets(target, imitator, changed)
@@ -97,7 +100,7 @@ def tune(
             note("These photos are as near to the model's own as other patients' would be: nothing to tune.")
         logits = [photos.logits(student) for photos in held_out]
         if changed:
-            set_threshold(student, held_out, logits, recipe, same_task=task == known.task)
+            set_threshold(student, held_out, logits, recipe, task == known.task and not new_sensitivity)
         comparisons = [photos.compare(old, student, some) for photos, some in zip(held_out, logits, strict=True)]
         flagged = (_share_flagged(old, target.cache), _share_flagged(student, target.cache))
         figures = [asdict(comparison) for comparison in comparisons]
@@ -122,10 +125,6 @@ def _choose_case(
 ) -> Case:
     if model.path.resolve() == folder.student.resolve():
         raise InputError(f"{folder.path}: holds the model that is being tuned; choose another --out")
-    if (count := sum(sample.split == "train" for sample in data.samples)) < MIN_PHOTOS:
-        raise InputError(
-            f"{data.origin}: {count} photos to learn from cannot show a camera; it takes {MIN_PHOTOS}, and 50 is better"
-        )
     if start:
         start.require_one_of(model.description.architecture.backbone)
     if any(sample.label for sample in data.samples):
@@ -137,6 +136,20 @@ def _choose_case(
             "without labels, several profiles or --start need --source: there is nothing else to learn from"
         )
     return "unlabelled, without the source"
+
+
+def _survey(target: TrainingPhotos, model: Description) -> Profile:
+    """The profile of the training photos. Its outliers are no longer among those afterwards."""
+    indices, samples = np.flatnonzero(target.train).tolist(), target.data.samples
+    surveyed = list(in_threads(lambda index: examine(samples[index].path, target.cache.get(index)), indices))
+    profile, odd = make_profile(surveyed, model, None, META_DOMAINS)[0], outliers(surveyed)
+    target.train[indices] = [photo.oddity not in odd for photo in surveyed]
+    if (count := target.train.sum()) < MIN_PHOTOS:
+        raise InputError(
+            f"{target.data.origin}: {count} photos to learn from cannot show a camera; it takes {MIN_PHOTOS}, "
+            "and 50 is better"
+        )
+    return profile
 
 
 def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
@@ -156,7 +169,7 @@ def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
 def _share_flagged(student: Student, cache: PhotoCache) -> float:
     batches = cache.batches(range(min(len(cache.samples), 256)))
     probabilities = torch.cat([student.probabilities(torch.from_numpy(batch)) for batch in batches]).numpy()
-    return float(np.mean(student.description.task.scores(probabilities) >= student.description.threshold.value))
+    return float(student.description.flags(probabilities).mean())
 
 
 def _losses(comparisons: list[Comparison]) -> str:

@@ -78,7 +78,7 @@ class Calibration(Record):
 class Threshold(Record):
     value: Fraction = 0.5
     chosen: str = "fixed"  # how, in words
-    verified: bool = True  # on the deployed domain, or on photos made to look like it
+    verified: bool = True  # on enough positives of the deployed domain, or on photos made to look like it
     sensitivity: Fraction | None = None  # what it was chosen for
 
     def __str__(self) -> str:
@@ -110,6 +110,12 @@ class Description(Stored):
     gates: Gates = {}
     terms: tuple[str, ...] = (NOT_FOR_DIAGNOSIS,)
     optional = ("gates",)
+
+    def flags(self, probabilities: Probabilities) -> NDArray[np.bool_]:
+        return self.task.scores(probabilities) >= self.threshold.value
+
+    def inheriting(self, *terms: str) -> Self:
+        return self.changed(terms=tuple(dict.fromkeys([*self.terms, *terms])))
 
     @model_validator(mode="after")
     def _has_a_bias_for_each_class(self) -> Self:

@@ -54,7 +54,7 @@ class History(Stored):
 
     def save(self, identity: str, run: Path | None = None) -> None:
         for folder in [private_cache(), *([run / "private"] if run else [])]:
-            write_atomically(folder / f"history-{identity}.json", self.model_dump_json())
+            write_atomically(folder / f"history-{identity}.json", self.model_dump_json(), mode=0o600)
 
     def uses(self, data: Dataset, among: Sequence[Use] = ("train", "val", "test")) -> list[Use | None]:
         """For each sample, the first use in `among` that the model made of any photo of its lesion."""

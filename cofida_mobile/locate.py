@@ -17,6 +17,10 @@ def locate_model(model: Path | str | None, role: str = "student") -> Path:
         raise InputError(f"{path}: no such file or folder")
     if path.is_file() or is_exported(path):
         return path
+    if (path / "reference.safetensors").is_file():
+        raise InputError(
+            f"{path}: an export folder; name one of its files, such as model.tflite or reference.safetensors"
+        )
     if not (inside := path / f"{role}.safetensors").is_file():
         raise InputError(f"{path}: holds no {inside.name}; name a model file, or finish the run first")
     return inside

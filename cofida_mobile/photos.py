@@ -5,6 +5,7 @@ import math
 import struct
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -143,7 +144,8 @@ class Origin(NamedTuple):
 
 def read_origin(path: Path) -> Origin:
     """What a readable photo's EXIF says made it. No pixel is decoded."""
-    with Image.open(path, formats=_FORMATS) as file:
+    make = model = comment = ""
+    with Image.open(path, formats=_FORMATS) as file, suppress(SyntaxError, struct.error):  # its EXIF may be damaged
         exif = Image.Exif()
         exif.load(file.info.get("exif") or b"")
         make, model = (str(exif.get(tag, "")).strip(" \0") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))

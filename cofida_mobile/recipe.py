@@ -39,20 +39,20 @@ class Learner(Schedule):
     epochs: PositiveInt
     backbone: BackboneName
     hidden: Width
-    ema: Fraction
+    ema: Fraction  # decay of the moving average of the weights, which is what is kept
     label_weight: NonNegativeFloat
     diagnosis_weight: NonNegativeFloat  # predicting every label, where there are more labels than classes
     concept_weight: NonNegativeFloat  # predicting the concept scores from the image
-    feature_weight: NonNegativeFloat
-    temperature: PositiveFloat
+    feature_weight: NonNegativeFloat  # matching features: the teacher its average's, the student the teacher's
+    temperature: PositiveFloat  # of the answers that are matched
 
 
 class TeacherRecipe(Learner):
-    orthogonality_weight: NonNegativeFloat
-    norm_weight: NonNegativeFloat
+    orthogonality_weight: NonNegativeFloat  # keeps the edit out of the classifier's first layer
+    norm_weight: NonNegativeFloat  # on edits longer than max_edit_norm
     max_edit_norm: NonNegativeFloat
-    kl_weight: NonNegativeFloat
-    edit_weight: NonNegativeFloat
+    kl_weight: NonNegativeFloat  # a strong view's answer against the average's for a weak view
+    edit_weight: NonNegativeFloat  # likewise, its edit
     confidence: tuple[Fraction, Fraction]  # the mask's threshold at the start, and from a third of the run on
     guide_weight: NonNegativeFloat = 0.0  # on unlabelled photos, follow what the concept scores alone say
     concepts: bool = True  # false: an image-only Mean Teacher
@@ -83,9 +83,9 @@ class Tuning(Record):
     batch_size: Annotated[int, Field(ge=2)]
     learning_rate: PositiveFloat  # as a share of each weight's usual size
     inner_step: NonNegativeFloat  # α
-    second_order: bool
-    beta1: NonNegativeFloat
-    beta2: NonNegativeFloat
+    second_order: bool  # differentiate through the inner step
+    beta1: NonNegativeFloat  # of the target's loss after the inner step
+    beta2: NonNegativeFloat  # of the transformed source's loss
     transform_chance: Fraction  # of each of the camera's transforms
     augment: bool  # crops and colour jitter, besides flips and quarter turns
     label_weight: NonNegativeFloat
@@ -105,10 +105,10 @@ class Recipe(Record):
     seed: NonNegativeInt
     image_size: ImageSize
     batch_size: Annotated[int, Field(ge=2)]
-    pretrained: bool
+    pretrained: bool  # start from timm's weights
     focal_gamma: NonNegativeFloat
     focal_alpha: Fraction  # weight of the positive class, where there are two classes
-    calibrate: bool
+    calibrate: bool  # fit a temperature and biases, so that the scores are probabilities
     sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None  # left out, the threshold is 0.5
     weak: Augmentation
     strong: Augmentation

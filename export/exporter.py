@@ -6,7 +6,7 @@ from pathlib import Path
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.choices import Precision, Target
 from cofida_mobile.data import Dataset
-from cofida_mobile.errors import ParityFailedError
+from cofida_mobile.errors import InputError, ParityFailedError
 
 from .backend import BACKENDS
 from .folder import ExportFolder, write_results
@@ -25,6 +25,12 @@ def export(
         backend.require(writing=True)
     folder = ExportFolder(out)
     folder.check(checkpoint, overwrite)
+    for entry in () if data else folder.failed_on_photos(checkpoint):
+        if target in (entry.target, "all") and precision == entry.precision.replace("mixed", "int8"):
+            raise InputError(
+                f"{folder.failed}: this model's {entry.file} failed on real photos, which generated images cannot "
+                "overrule; give photos with --data, or choose another --precision"
+            )
     pool = ImagePool(checkpoint, data)
     search = Search(checkpoint, precision, pool)
     with folder.staging() as drafts:

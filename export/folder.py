@@ -50,6 +50,12 @@ class ExportFolder:
                 f"{self.path}: holds {', '.join(taken)} of another model; choose another --out, or add --overwrite"
             )
 
+    def failed_on_photos(self, checkpoint: Checkpoint) -> list[Entry]:
+        record = self.failed / "parity.json"
+        parity = Parity.parse(record.read_bytes(), record) if record.is_file() else None
+        entries = parity.entries if parity and parity.reference == checkpoint.identity else []
+        return [entry for entry in entries if entry.verdict == "fail" and entry.photos.real]
+
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """A hidden place for files that have no verdict yet, held by one process at a time."""

@@ -199,3 +199,11 @@ def test_a_lesion_with_two_labels_is_refused_and_a_group_with_two_is_named(small
     assert "patient0x0 (melanoma, nevus)" in capfd.readouterr().err
     with pytest.raises(InputError, match="row 3: 'nevus', but 'melanoma' for that lesion"):
         read_data(write_table(small, [row | {"lesion": 1} for row in rows]))
+
+
+@pytest.mark.parametrize("label", ["Mélanome", "mel in situ", "MM", "SSM", "malignant", "pending"])
+def test_what_might_be_a_melanoma_is_never_a_negative(label):
+    samples = tuple(Sample(Path("a.jpg"), canonical(name)) for name in ("melanoma", "nevus", "melasma", label))
+    assert define_task(Dataset(Path("t.csv"), samples[:3]), ["melanoma"], False).labels["melasma"] == "other"
+    with pytest.raises(InputError, match=canonical(label)):
+        define_task(Dataset(Path("t.csv"), samples), ["melanoma"], False)

@@ -1,22 +1,61 @@
+import json
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from conftest import QUICK_RECIPE, write_lesions
 from typer.main import get_command
 
 from cofida_mobile.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "cofida_mobile/starter/MODEL_CARD.md"]
+COMMANDS = get_command(app).commands
+# The browser and device tests run the first four, and the concept tests a tiny MONET.
+RUN_ELSEWHERE = {"app", "--serve", "--kit", "--results", "monet"}
+
+
+def commands_in(text):
+    lines = re.findall(r"(?:^ *|`|&& |-m )cofida[-_]mobile ([a-z]+ [^`\n]+)", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 def test_every_command_that_the_docs_show_parses():
-    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
-    lines = re.findall(r"(?:^ *|`|&& |-m )cofida[-_]mobile ([a-z]+ [^`\n]+)", text, re.MULTILINE)
+    lines = commands_in("\n".join(page.read_text(encoding="utf-8") for page in PAGES))
     assert len(lines) > 25
-    for name, *arguments in (shlex.split(line, comments=True) for line in lines):
-        get_command(app).commands[name].make_context(name, arguments)
+    for name, *arguments in lines:
+        COMMANDS[name].make_context(name, arguments)
+
+
+def test_the_manuals_commands_run_with_no_network_and_no_warnings(run, table, tmp_path):
+    """Page by page. A tiny model and recipe stand in for the defaults, and drawn lesions for all data."""
+    (recipe := tmp_path / "quick.toml").write_text(QUICK_RECIPE + "[pretrain]\nepochs = 1\n")
+    photos, jobs = write_lesions(tmp_path / "unseen", 90, seed=21).parent, []
+    for page in PAGES[:-1]:
+        blocks = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+        lines = [line for line in commands_in(re.sub("torchrun.*", "", blocks)) if not RUN_ELSEWHERE & set(line)]
+        folder = shutil.copytree(photos, tmp_path / page.stem)
+        for name in ("photos", "more-photos", "new-phone", "more-of-its-photos"):
+            shutil.copytree(photos, folder / name, ignore=shutil.ignore_patterns("*.csv"))
+        for name in ("milk10k", "pad_ufes_20", "my-photos.csv"):
+            shutil.copy(folder / "lesions.csv", folder / name)
+        shutil.copy(recipe, folder / "lite0.toml")
+        for name in ("first", "seed0", "seed1", "seed2"):
+            if f"--out runs/{name}" not in blocks:
+                shutil.copytree(run, folder / "runs" / name)
+        for line in lines:
+            options = {parameter.name for parameter in COMMANDS[line[0]].params} - {word[2:] for word in line}
+            defaults = {"recipe": recipe} | ({} if line[0] == "pretrain" else {"model": run})
+            jobs.append([folder, *line, *(f"--{name}={value}" for name, value in defaults.items() if name in options)])
+    assert len(jobs) >= 20
+    script = [sys.executable, Path(__file__).with_name("as_a_user.py")]
+    result = subprocess.run(script, input=json.dumps(jobs, default=str), capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-2000:]
+    assert not re.findall(r".*(?:\wWarning|WARNING|INFO|\.(?:py|cc):\d+).*", result.stdout + result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

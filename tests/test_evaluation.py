@@ -213,3 +213,11 @@ def test_files_that_are_no_student_get_a_message(run, table, tmp_path, command):
         assert result.status == 2
         assert f"{tmp_path / name}: " in result.err
         assert cause in result.err
+
+
+def test_another_domains_photos_do_not_verify_a_threshold(run, tmp_path):
+    table = write_lesions(tmp_path / "new", 45, seed=31)
+    write_table(table, [row for row in read_rows(table) if row["domain"] == "dermoscopic"])
+    for domain in (None, "dermoscopic"):
+        model, _ = api.threshold(table, 0.8, tmp_path / "t.safetensors", model=run, domain=domain, overwrite=True)
+        assert model.description.threshold.verified == bool(domain)

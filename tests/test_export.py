@@ -13,13 +13,14 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
 from cofida_mobile.export import exporter
 from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
+from cofida_mobile.export.parity import gate
 from cofida_mobile.export.phone_model import PhoneModel
 from conftest import TINY_RECIPE, write_lesions
 from playwright.sync_api import sync_playwright
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import save_checkpoint
-from cofida_mobile.errors import ParityFailedError
+from cofida_mobile.errors import InputError, ParityFailedError
 from cofida_mobile.files import sha256
 from cofida_mobile.quantization.graph import LayerGraph
 
@@ -241,3 +242,12 @@ def test_a_back_end_is_one_file(run, tmp_path, monkeypatch):
     finally:
         BACKENDS.pop()
     assert (entry.verdict, entry.runtime, (tmp_path / "model.pt2").exists()) == ("pass", "PyTorch", True)
+
+
+def test_generated_images_cannot_overrule_a_failure_on_photos(exported, run, table, monkeypatch, command):
+    monkeypatch.setattr(gate, "MAX_MEAN_ERROR", 0)
+    assert command("parity", exported, "--data", table).status == 1
+    monkeypatch.undo()
+    with pytest.raises(InputError, match="failed on real photos"):
+        api.export("tflite", model=run, out=exported)
+    assert not (exported / "model.tflite").exists()

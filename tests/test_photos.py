@@ -10,7 +10,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from cofida_mobile.errors import InputError
 from cofida_mobile.photo_stats import MEASURES, measure
-from cofida_mobile.photos import read_photo
+from cofida_mobile.photos import read_origin, read_photo
 
 
 @pytest.fixture(scope="module")
@@ -130,3 +130,9 @@ def test_statistics_of_known_images():
     stripes = np.zeros((32, 32, 3), np.uint8)
     stripes[:, ::4] = 255
     assert dict(zip(MEASURES, measure(stripes), strict=True))["gradient_axial"] == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0" + bytes(20), b"Exif\0\0II*\0"])
+def test_damaged_exif_names_no_camera(scene, tmp_path, exif):
+    scene.save(path := tmp_path / "photo.jpg", exif=exif)
+    assert read_origin(path) == (None, False)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from conftest import QUICK_RECIPE, read_rows, write_table
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint
-from cofida_mobile.data import read_data
+from cofida_mobile.data import Dataset, Sample, read_data
 from cofida_mobile.data.labels import define_task
 from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.models.film import Concatenation
@@ -19,7 +20,8 @@ from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.guide import concept_guide
 from cofida_mobile.training.learner import LearnerStage
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.protocol import visible
+from cofida_mobile.training.protocol import choose_domains, visible
+from cofida_mobile.training.teacher import TeacherStage
 
 
 def written(path, text):
@@ -171,3 +173,27 @@ def test_the_guide_carries_labels_across_a_shift_in_the_scores(table):
     answers = concept_guide(photos, torch.tensor([0.5, 0.5]), 0).argmax(dim=1).numpy()
     right = answers == [sample.label == "melanoma" for sample in data.samples]
     assert right[~photos.labelled].mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("domains", "chosen"),
+    [
+        (["dermoscopic", "phone"], ("dermoscopic", "phone")),
+        (["clinical", "scope"], ("scope", "clinical")),
+        (["dermoscopic"], (None, "dermoscopic")),
+        (["a", "b"], (None, None)),
+    ],
+)
+def test_source_and_target_by_default(domains, chosen):
+    data = Dataset(Path("t.csv"), tuple(Sample(Path("a.jpg"), domain=domain) for domain in domains))
+    assert choose_domains(data, "all-labels", None, None) == chosen
+
+
+def test_running_out_of_memory_gets_a_message(table, recipe, tmp_path, monkeypatch, command):
+    monkeypatch.setattr(TeacherStage, "forward", lambda *_: torch.empty(2**55))
+    result = command("train", table, "--recipe", recipe, "--out", tmp_path)
+    assert (result.status, "lower batch_size" in result.err) == (2, True)
+
+
+def test_only_its_owner_can_read_a_history(run):
+    assert [path.stat().st_mode & 0o077 for path in run.glob("private/history-*")] == [0, 0]

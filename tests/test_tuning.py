@@ -1,4 +1,5 @@
 import json
+import shutil
 from math import e, log
 
 import cv2
@@ -14,7 +15,9 @@ from PIL import Image
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint
+from cofida_mobile.history import History
 from cofida_mobile.training.contrastive import multi_positive_info_nce
+from cofida_mobile.training.pretraining import Pretrained
 
 TUNING = (
     TINY_RECIPE + "[tune]\nsteps = 60\nunlabelled_factor = 1\n[pretrain]\nepochs = 2\nreconstruction_weight = 0.5\n"
@@ -111,7 +114,7 @@ def test_the_other_source_free_steps(run, phone, error, tmp_path, setting):
 
 def test_with_the_source_both_cameras_work_and_another_can_follow(run, table, phone, error, tmp_path):
     recipe = recipe_with(tmp_path, "consistency_weight = 0.1")
-    tuned = api.tune(phone.parent, tmp_path / "a", model=run, source=table, recipe=recipe)
+    tuned = api.tune(phone.parent, tmp_path / "a", model=run, source=table, recipe=recipe, sensitivity=0.85)
     assert tuned.case == "unlabelled, with the source"
     assert tuned.threshold.verified
     assert "made to look like" in tuned.threshold.chosen
@@ -164,6 +167,9 @@ def test_a_model_that_got_worse_is_not_written(run, table, phone, tmp_path, comm
 
 def test_train_and_tune_start_from_pretraining(run, table, phone, tmp_path, command):
     recipe = recipe_with(tmp_path)
+    api.pretrain(table, tmp_path / "alone", recipe=recipe)
+    alone = Pretrained.load(tmp_path / "alone/backbone.safetensors").history
+    assert alone.photos == History.find(run / "student.safetensors", api.load_model(run).identity).photos
     assert command("pretrain", table, "--model", run, "--recipe", recipe, "--out", tmp_path / "pre").status == 0
     first, last = json.loads((tmp_path / "pre/metrics.json").read_text())["epochs"]["pretraining"]
     assert last["loss"] < first["loss"]
@@ -182,3 +188,27 @@ def test_robustness_curves(run, table, tmp_path, command):
     assert all(len(curve) == 4 and curve[0]["amount"] == 0 for curve in curves.values())
     assert curves["overexposure"][-1]["metrics"] != curves["overexposure"][0]["metrics"]
     assert (tmp_path / "e.html").read_text().count("<img") == 4
+
+
+def test_screenshots_and_black_frames_shape_nothing(run, phone, tmp_path):
+    photos = shutil.copytree(phone.parent, tmp_path / "photos")
+    clean = api.tune(photos, tmp_path / "clean", model=run)
+    Image.new("RGB", (64, 64)).save(photos / "z pocket.png")
+    Image.new("RGB", (64, 64), "blue").save(photos / "z Screenshot.png")
+    assert api.tune(photos, tmp_path / "mixed", model=run).identity == clean.identity
+
+
+def test_one_held_out_positive_cannot_raise_the_threshold(run, phone, tmp_path):
+    rows = [row | {"path": phone.parent / row["path"]} for row in read_rows(phone)[::2]]
+    melanomas = [row for row in rows if row["label"] == "melanoma"]
+    few = write_table(tmp_path / "few.csv", [row for row in rows if row not in melanomas[6:]])
+    tuned, old = api.tune(few, tmp_path / "run", model=run, recipe=recipe_with(tmp_path)), api.load_model(run)
+    assert tuned.comparisons[0].after.positives == 1
+    assert tuned.threshold.value <= old.description.threshold.value
+    assert not tuned.threshold.verified
+    assert api.load_model(tmp_path / "run").description.calibration == old.description.calibration
+
+
+def test_a_sensitivity_that_nothing_can_set_is_refused(run, phone, tmp_path, command):
+    result = command("tune", phone.parent, "--model", run, "--sensitivity", 0.99, "--out", tmp_path / "run")
+    assert (result.status, "--sensitivity" in result.err, (tmp_path / "run").exists()) == (2, True, False)

@@ -78,16 +78,17 @@ def tune(
     from ..training.run_folder import RunFolder
 
     checkpoint = open_checkpoint(model)
-    stated = checkpoint.description.threshold.sensitivity if sensitivity is None else sensitivity
+    stored = checkpoint.description.threshold.sensitivity
     return tune(
         checkpoint,
         read_data(Path(photos), labelled=not unlabelled),
         read_data(Path(source)) if source else None,
         [Profile.load(path) for path in as_paths(profiles)],
         RunFolder(Path(out)),
-        open_recipe(recipe, stated),
+        open_recipe(recipe, stored if sensitivity is None else sensitivity),
         as_texts(positive),
         every_class,
         open_pretrained(start),
         overwrite,
+        new_sensitivity=sensitivity not in (None, stored),
     )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import warnings
 
@@ -29,7 +30,9 @@ def main() -> None:
         if stop.code == INTERRUPTED:
             print("Interrupted. Earlier results are intact, and the same command resumes a run.", file=sys.stderr)
         raise
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
+            raise  # PyTorch says it in those words, on a GPU and on the CPU
         _stop(2, "out of memory; close other programs, or lower batch_size in the recipe")
     except CheckFailedError as error:
         _stop(1, str(error))

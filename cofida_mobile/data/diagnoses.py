@@ -28,7 +28,14 @@ DIAGNOSES = frozenset(_SPELLINGS)
 # No diagnoses, but enough to know that a lesion is not a melanoma.
 NOT_MELANOMA = frozenset({"benign", "other", "non_melanoma", "not_melanoma", "nonmelanoma", "melanosis"})
 
-NO_DIAGNOSIS = frozenset({"unknown", "unlabelled", "unlabeled", "n/a", "#n/a", "na", "nan", "null", "?", "-"})
+NO_DIAGNOSIS = frozenset({
+    "unknown", "unlabelled", "unlabeled", "n/a", "#n/a", "na", "nan", "null", "?", "-",
+    "pending", "tbd", "unclear", "uncertain", "indeterminate", "inconclusive", "not_known",
+})  # fmt: skip
+# The word in other languages, its usual abbreviations, and wider words that would cover it.
+_NEAR_MELANOMA = re.compile(
+    r"m[eé]l[aá]n[oô]m|меланом|(^|_)(mel|mm|mis|ssm|lmm?|alm)(_|$)|^(malignant|cancer|suspicious)$"
+)
 
 
 def _plain(text: str) -> str:
@@ -43,3 +50,7 @@ def canonical(label: str) -> str:
     """Our name for a known diagnosis; any other label in lower case, with underscores between words."""
     plain = _plain(unicodedata.normalize("NFC", label))
     return _NAMES.get(plain, plain)
+
+
+def might_be_melanoma(name: str) -> bool:
+    return name not in NOT_MELANOMA and bool(_NEAR_MELANOMA.search(name))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..description import Task
 from ..errors import InputError
-from .diagnoses import DIAGNOSES, MELANOMA, NO_DIAGNOSIS, NOT_MELANOMA, canonical
+from .diagnoses import DIAGNOSES, MELANOMA, NO_DIAGNOSIS, NOT_MELANOMA, canonical, might_be_melanoma
 from .samples import Dataset
 
 OTHER = "other"
@@ -34,7 +34,7 @@ def define_task(data: Dataset, positive: Sequence[str], every_class: bool) -> Ta
         raise InputError(
             f"{data.origin}: {unknown[0]!r} would be learnt as a negative; leave the label empty where it is not known"
         )
-    doubtful = [label for label in rest if "melanom" in label and label not in NOT_MELANOMA]
+    doubtful = [label for label in rest if might_be_melanoma(label)]
     if MELANOMA in wanted and doubtful:
         raise InputError(
             f"{data.origin}: is {doubtful[0]!r} a melanoma? If so, relabel it 'melanoma' or name it with "

@@ -45,7 +45,7 @@ def lesion_numbers(data: Dataset) -> NDArray[np.intp]:
 
 def with_splits(data: Dataset) -> Dataset:
     """Keep the splits that the data states, and draw the rest. The order of the rows does not matter."""
-    _refuse_contradicting_copies(data)
+    refuse_contradicting_copies(data)
     units = [[data.samples[index] for index in unit] for unit in lesions(data)]
     stated = [{sample.split for sample in unit if sample.split} for unit in units]
     refuse(
@@ -82,7 +82,7 @@ def _lot(unit: list[Sample]) -> bytes:
     return hashlib.sha256(min(sample.group or sample.digest for sample in unit).encode()).digest()
 
 
-def _refuse_contradicting_copies(data: Dataset) -> None:
+def refuse_contradicting_copies(data: Dataset) -> None:
     copies = defaultdict(list)
     for sample in data.samples:
         if sample.label:

@@ -33,10 +33,8 @@ def with_samples(photos: Iterable[Pixels], samples: Sequence[Sample]) -> Iterato
 
 
 def answer(model: Classifier, pixels: Pixels, samples: Sequence[Sample]) -> Probabilities:
-    teacher = model.description.role == "teacher"
-    probabilities = model.probabilities(
-        pixels, np.array([s.concepts for s in samples], np.float32) if teacher else None
-    )
+    concepts = np.array([s.concepts for s in samples], np.float32) if model.description.role == "teacher" else None
+    probabilities = model.probabilities(pixels, concepts)
     if not np.isfinite(probabilities).all():  # NaN is below every threshold, and would read as "not flagged"
         raise CheckFailedError(f"{model.path}: its answers are not numbers; the model is damaged")
     return probabilities

@@ -58,7 +58,7 @@ def compare(models: Sequence[Classifier], sets: Sequence[Dataset], split: SplitC
     for (data, domain), found in _by_place(evaluations).items():
         columns = {name: [getattr(metrics, name) for _, metrics in found] for name in TITLES}
         columns = {name: values for name, values in columns.items() if None not in values}
-        if len(found) > 1:
+        if len({model.identity for model in models}) == len(found) > 1:  # a model and its export are no two seeds
             mean, deviation = ({name: f(values) for name, values in columns.items()} for f in (fmean, stdev))
             spreads.append(Spread(data, domain, mean, deviation))
     return Comparison([model.identity for model in models], names, evaluations, spreads)
@@ -68,5 +68,5 @@ def _by_place(evaluations: Sequence[Evaluation]) -> dict[tuple[str, str], list[t
     places = defaultdict(list)
     for evaluation in evaluations:
         for domain, metrics in evaluation.domains.items():
-            places[evaluation.data, domain].append((evaluation.model, metrics))
+            places[evaluation.data, domain].append((evaluation.title, metrics))
     return places

@@ -7,10 +7,11 @@ import numpy as np
 from ..choices import Protocol, SplitChoice
 from ..data import Dataset
 from ..data.labels import class_indices
-from ..data.splits import lesion_numbers, with_splits
+from ..data.splits import lesion_numbers, refuse_contradicting_copies, with_splits
 from ..description import Probabilities
 from ..errors import InputError
 from ..history import History
+from ..locate import is_exported
 from ..progress import note
 from .classifier import Classifier, classify
 from .curves import Curves
@@ -24,6 +25,7 @@ MAX_TONES = 20
 @dataclass(frozen=True)
 class Evaluation:
     model: str  # its identity
+    file_type: str  # "safetensors", or that of an export, which shares its checkpoint's identity
     data: str
     protocol: Protocol
     classes: tuple[str, ...]
@@ -36,6 +38,10 @@ class Evaluation:
     skin_tones: dict[str, dict[str, Metrics]]  # by domain and tone, where the data states tones
     curves: dict[str, Curves]  # by domain
     robustness: dict[str, dict[str, list[Degraded]]]  # by domain and degradation; empty unless asked for
+
+    @property
+    def title(self) -> str:
+        return self.model if self.file_type == "safetensors" else f"{self.model}.{self.file_type}"
 
 
 def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: bool, name: str) -> Evaluation:
@@ -68,6 +74,7 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
             curve.append(Degraded(amount, figures(rows, answers)))
     return Evaluation(
         model=model.identity,
+        file_type=model.path.suffix.lower()[1:] if is_exported(model.path) else "safetensors",
         data=name,
         protocol=description.protocol,
         classes=description.task.classes,
@@ -114,6 +121,7 @@ def unmet(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Dataset
 
 def labelled(data: Dataset) -> tuple[Dataset, int]:
     """The photos that have a label, and how many have none."""
+    refuse_contradicting_copies(data)
     kept = data.having(sample for sample in data.samples if sample.label)
     if not kept.samples:
         raise InputError(f"{data.origin}: has no labels; give class subfolders or a table with a label column")

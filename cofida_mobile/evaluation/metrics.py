@@ -60,7 +60,7 @@ def auroc_by_weights(positive: Flags, scores: Scores) -> Callable[[NDArray], NDA
 def decide(description: Description, probabilities: Probabilities) -> NDArray[np.intp]:
     """The threshold picks the side, positive or not; the likeliest class on that side is the answer."""
     task = description.task
-    flagged = task.scores(probabilities) >= description.threshold.value
+    flagged = description.flags(probabilities)
     on_side = np.isin(np.arange(len(task.classes)), task.positive_indices) == flagged[:, None]
     return np.where(on_side, probabilities, -1).argmax(axis=1)
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..checkpoint import Checkpoint, identity_of, save_checkpoint
 from ..data import Dataset
 from ..data.labels import class_indices
+from ..data.samples import DEFAULT_DOMAIN
 from ..data.splits import lesion_numbers
 from ..errors import InputError
 from ..history import History
@@ -45,6 +46,9 @@ def rethreshold(
     positive = np.isin(classes, description.task.positive_indices)
     named = f"{domain} photos" if domain in data.domains else "photos"
     threshold = choose_threshold(description.task.scores(probabilities), positive, sensitivity, named)
+    if domain not in (None, *data.domains) and data.domains != [DEFAULT_DOMAIN]:
+        note(f"None of these photos is of the model's domain, {domain}. If it is used on theirs, say so with --domain.")
+        threshold = threshold.changed(verified=False)
     protocol = description.protocol if usable.domains == [description.source_domain] else "all-labels"
     student.description = description.changed(threshold=threshold, protocol=protocol)
     (history + History.of(usable.samples, "val")).save(identity_of(student))

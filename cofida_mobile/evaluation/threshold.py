@@ -30,5 +30,6 @@ def choose_threshold(scores: Scores, positive: Flags, sensitivity: float, photos
     return Threshold(
         value=min(float(value), 1.0),
         sensitivity=sensitivity,
+        verified=k > 0,
         chosen=f"for a sensitivity of {sensitivity:g} on {len(scores)} {photos}, {len(ranked)} of them positive",
     )

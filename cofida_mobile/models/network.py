@@ -38,6 +38,9 @@ class Network(Encoder):
     def classify(self, v: Tensor, u: Tensor) -> Output:
         return Output(v, u, self.classifier(u).float())
 
-    def calibrated(self, logits: Tensor) -> Tensor:
+    def calibrated_logits(self, logits: Tensor) -> Tensor:
         calibration = self.description.calibration
-        return (calibration.scale * logits + logits.new_tensor(calibration.bias)).softmax(dim=-1)
+        return calibration.scale * logits + logits.new_tensor(calibration.bias)
+
+    def calibrated(self, logits: Tensor) -> Tensor:
+        return self.calibrated_logits(logits).softmax(dim=-1)

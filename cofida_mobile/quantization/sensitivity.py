@@ -14,8 +14,7 @@ from .simulation import Range, round_activation, round_weight, rounded_tensors
 
 def log_odds(student: Student, logits: Tensor) -> Tensor:
     """Of the positive classes against the rest, after calibration."""
-    calibration = student.description.calibration
-    logits = calibration.scale * logits + logits.new_tensor(calibration.bias)
+    logits = student.calibrated_logits(logits)
     positive = student.description.task.positive_indices
     rest = [index for index in range(logits.shape[1]) if index not in positive]
     return logits[:, positive].logsumexp(dim=1) - logits[:, rest].logsumexp(dim=1)

@@ -33,7 +33,7 @@ def finish(network: Network, photos: TrainingPhotos, recipe: Recipe) -> dict[str
     if positive[used].all() or not positive[used].any():
         used = np.ones_like(used)
     named = " and ".join(np.unique(domains[used])) + " " if len(photos.data.domains) > 1 else ""
-    verified = description.deployed_on in (None, *domains[used])
+    verified = description.deployed_on in (None, *domains[positive])
 
     calibration = fit_calibration(logits[used], torch.from_numpy(classes[used])) if recipe.calibrate else Calibration()
     network.description = description = description.changed(
@@ -43,7 +43,8 @@ def finish(network: Network, photos: TrainingPhotos, recipe: Recipe) -> dict[str
     if recipe.sensitivity:
         scores = description.task.scores(probabilities)
         threshold = choose_threshold(scores[used], positive[used], recipe.sensitivity, f"{named}validation photos")
-        network.description = description = description.changed(threshold=threshold.changed(verified=verified))
+        threshold = threshold.changed(verified=verified and threshold.verified)
+        network.description = description = description.changed(threshold=threshold)
     groups = photos.lesions[indices]
     return {
         str(name): measure(description, probabilities[rows], classes[rows], groups[rows])

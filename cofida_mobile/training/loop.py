@@ -89,7 +89,7 @@ def fit(stage: Stage, schedule: Schedule, accelerator: Accelerator, seed: int, s
     stage.train()
     for batch in track(batches, stage.name, total, position.step):
         step = position.step
-        torch.manual_seed(seed * 2**32 + _batch_number(step))
+        torch.manual_seed(seed * 2**24 + _batch_number(step))  # the CPU's generator reads only 32 bits
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(schedule, step, total)
         with autocast(), FastDepthwise():

@@ -12,7 +12,7 @@ from ..checkpoint import Checkpoint
 from ..choices import Protocol
 from ..data import Dataset
 from ..data.labels import define_task
-from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Threshold
+from ..description import Architecture, Description, Threshold
 from ..errors import InputError
 from ..evaluation.metrics import Metrics
 from ..history import History
@@ -60,7 +60,7 @@ def train(
     data = visible(history.with_its_splits(data), protocol, source)
     description = describe_teacher(data, recipe, protocol, positive, every_class, source, target)
     if start:
-        description = description.changed(terms=tuple(dict.fromkeys([*description.terms, *start.terms])))
+        description = description.inheriting(*start.terms)
     if not data.concepts:
         note("The data has no concept scores, so the teacher has none: it learns from the images alone.")
     inputs = inputs_of(data, recipe, f"{description.model_dump_json()} {start and start.identity}")
@@ -100,8 +100,7 @@ def describe_teacher(
         protocol=protocol,
         source_domain=source,
         deployed_on=target,
-        terms=tuple(dict.fromkeys([NOT_FOR_DIAGNOSIS, *data.terms])),
-    )
+    ).inheriting(*data.terms)
 
 
 def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recipe, overwrite: bool) -> Run:
@@ -119,9 +118,8 @@ def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recip
     data = visible(data, description.protocol, description.source_domain)
     inputs = inputs_of(data, recipe, teacher.identity)
     folder.check(inputs, overwrite)
-    terms = tuple(dict.fromkeys([*description.terms, *data.terms]))
     deployed_on = description.deployed_on if description.deployed_on in data.domains else None
-    teacher.teacher.description = description.changed(terms=terms, deployed_on=deployed_on)
+    teacher.teacher.description = description.changed(deployed_on=deployed_on).inheriting(*data.terms)
     runner = _Runner(data, description, folder, recipe, History.of(data.samples) + history)
     with folder.started(inputs, recipe, overwrite, keep=teacher.path) as writer:
         return runner.distill(teacher.teacher, writer)

@@ -70,10 +70,9 @@ def pretrain(data: Dataset, folder: RunFolder, recipe: Recipe, model: Checkpoint
     """On the training split alone, so that a later run's validation and test photos stay unseen."""
     history = History.find(model.path, model.identity) if model else History()
     data = history.with_its_splits(data)
-    if any(sample.label or sample.split for sample in data.samples):
-        data = data.having(sample for sample in with_splits(data).samples if sample.split == "train")
-    else:
-        data = data.all_in("train")
+    data = with_splits(data) if any(sample.label or sample.split for sample in data.samples) else data.all_in("train")
+    history += History.of(data.samples)  # the whole split, or a later run would split the held-out photos again
+    data = data.having(sample for sample in data.samples if sample.split == "train")
     if len(data.samples) < 2:
         raise InputError(f"{data.origin}: contrastive learning needs at least two training photos")
     inputs = inputs_of(data, recipe, f"pretrain {model and model.identity}")
@@ -97,5 +96,5 @@ def pretrain(data: Dataset, folder: RunFolder, recipe: Recipe, model: Checkpoint
         terms = tuple(dict.fromkeys([*(model.description.terms if model else [NOT_FOR_DIAGNOSIS]), *data.terms]))
         weights, text = encoder.backbone.state_dict(), _Description(backbone=name, terms=terms).model_dump_json()
         writer.record({"epochs": {"pretraining": epochs}})
-        content = writer.keep(folder.backbone, weights, text, history + History.of(data.samples))
+        content = writer.keep(folder.backbone, weights, text, history)
     return Pretrained(folder.backbone, identity_of_content(content), name, terms, weights)

@@ -15,16 +15,18 @@ from ..errors import InputError
 def choose_domains(
     data: Dataset, protocol: Protocol, source: str | None, target: str | None
 ) -> tuple[str | None, str | None]:
-    """Source and target. Unless named, they are dermoscopic and clinical where the data has those."""
+    """Source and target. Unless named, they are dermoscopic and clinical, or else the only one left."""
     source, target = (name and data.domain_named(name) for name in (source, target))
     if source and source == target and protocol == "unlabelled-target":
         raise InputError("--source-domain and --target-domain must differ")
+    if not source and "dermoscopic" in data.domains and len(data.domains) > 1 and target != "dermoscopic":
+        source = "dermoscopic"
     if not target:
         others = [domain for domain in data.domains if domain != source]
         target = "clinical" if "clinical" in others else others[0] if len(others) == 1 else None
     if not source:
         others = [domain for domain in data.domains if domain != target]
-        source = "dermoscopic" if "dermoscopic" in others else others[0] if len(others) == 1 else None
+        source = others[0] if len(others) == 1 else None
     if protocol == "unlabelled-target" and not (source and target):
         raise InputError(
             f"{data.origin}: the unlabelled-target protocol needs two domains, named with --source-domain "

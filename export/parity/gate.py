@@ -36,8 +36,8 @@ class Agreement(Record):
         broken = ~np.isfinite(exported).all(axis=1)
         wanted, got = description.task.scores(reference), description.task.scores(exported)
         errors = np.where(broken, 1.0, np.maximum(np.abs(reference - exported).max(axis=1), np.abs(wanted - got)))
-        flagged = wanted >= threshold
-        changed = broken | (flagged != (got >= threshold))
+        flagged = description.flags(reference)
+        changed = broken | (flagged != description.flags(exported))
         return cls(
             images=len(errors),
             mean_error=errors.mean(),

@@ -47,7 +47,7 @@ class Images:
 
         cache = PhotoCache(real, [size])
         reference = answers(track(map(cache.get, range(len(real))), "Running PyTorch", len(real)))
-        flagged = int((description.task.scores(reference) >= threshold).sum())
+        flagged = int(description.flags(reference).sum())
         above, below = (max(0, each_side - count) for count in (flagged, len(real) - flagged))
         gap = max(0, total - len(real) - above - below)
         above, below = above + gap // 2, below + gap - gap // 2

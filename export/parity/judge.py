@@ -70,7 +70,7 @@ def judge(backend: Backend, path: Path, checkpoint: Checkpoint, source: Source, 
 def _points(description: Description, images: Images, answers: Probabilities) -> list[Point]:
     """Changed decisions first, then the rest as far as there is room; sorted, so that no photo can be traced."""
     wanted, got = description.task.scores(images.reference), description.task.scores(answers)
-    same = (wanted >= description.threshold.value) == (got >= description.threshold.value)
+    same = description.flags(images.reference) == description.flags(answers)
     shuffled = np.random.default_rng(0).permutation(len(wanted))
     kept = shuffled[np.argsort(same[shuffled], kind="stable")][:MAX_POINTS]
     return [
