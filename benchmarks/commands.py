@@ -59,16 +59,17 @@ def main(work: Path, small: int, large: int) -> None:
     rows = []
     for title, (originals, count) in sets.items():
         photos = distinct_copies(originals, count, work / "photos")
-        plain, _ = timed("-c", PLAIN_LOOP, photos, note)
+        plain, plain_memory = timed("-c", PLAIN_LOOP, photos, note)
         plain_loop = float(note.read_text())
         for command in ("predict", "evaluate"):
             seconds, memory = timed("-m", "cofida_mobile", command, photos)
             timed("-c", THROUGH_THE_API, photos, note, command)
             exported, _ = timed("-m", "cofida_mobile", command, photos, "--model", tflite)
             ratios = (plain / seconds, plain_loop / float(note.read_text()), plain / exported)
-            rows.append([f"{command}, {title}", f"{plain:.1f}", *(f"{r:.1f}×" for r in ratios), f"{memory:.2f}"])
+            baseline = f"{plain:.1f} s, {plain_memory:.2f} GB"
+            rows.append([f"{command}, {title}", baseline, *(f"{r:.1f}×" for r in ratios), f"{memory:.2f}"])
         shutil.rmtree(photos)
-    print_table(["work", "plain loop, s", "command", "API", "command with the .tflite", "peak GB"], rows)
+    print_table(["work", "plain loop", "command", "API", "command with the .tflite", "command's GB"], rows)
 
     def best(*arguments: object) -> float:
         return min(timed(*arguments)[0] for _ in range(3))

@@ -19,10 +19,12 @@ from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import Quantizer, recipe
 from cofida_mobile.export.parity import gate
 from cofida_mobile.export.quiet import quiet
-from common import clinical, print_table, probabilities
-from students import STUDENTS, trained
+from cofida_mobile.export.tflite.run import read_info
+from common import clinical, print_table, probabilities, timed
 
-from cofida_mobile import api
+from cofida_mobile.checkpoint import load_checkpoint
+from cofida_mobile.data import read_data
+from cofida_mobile.locate import STARTER
 from cofida_mobile.models import Student
 from cofida_mobile.photos import read_photo
 from cofida_mobile.spreadsheets import to_csv
@@ -74,23 +76,27 @@ def runner(content: bytes) -> Callable[[np.ndarray], np.ndarray]:
     return run
 
 
+def stock(model: Path, work: Path) -> None:
+    """The stock way from a checkpoint to an int8 file. It proves nothing."""
+    student, table = load_checkpoint(model).student, read_data(work / "photos.csv")
+    known = np.stack([read_photo(s.path, student.preprocessing.size) for s in table.samples[:CALIBRATION_PHOTOS]])
+    (work / "stock fp32").write_bytes(as_float := stock_float(student))
+    (work / "stock int8").write_bytes(stock_int8(as_float, student.rescale(torch.from_numpy(known)).numpy()))
+
+
 def rows(subject: str, work: Path) -> list[list[str]]:
-    model = None if subject == "starter" else trained(subject)
-    student, (validation, test) = api.load_model(model).student, clinical("val", "test")
-    size, description = student.preprocessing.size, student.description
-    known, pixels = (
-        np.stack([read_photo(s.path, size) for s in some]) for some in (validation[:CALIBRATION_PHOTOS], test)
-    )
+    from students import trained  # the stock process should not pay for importing our training
+
+    model = STARTER if subject == "starter" else trained(subject)
+    student, (validation, test) = load_checkpoint(model).student, clinical("val", "test")
+    description, pixels = student.description, np.stack([read_photo(s.path, student.preprocessing.size) for s in test])
     (table := work / "photos.csv").write_text(to_csv({"path": [s.path.resolve() for s in validation[:EXPORT_PHOTOS]]}))
 
-    start = time.perf_counter()
-    entry = api.export("tflite", model=model, data=table, out=work / "out", overwrite=True).entries[0]
-    middle = time.perf_counter()
-    as_float = stock_float(student)
-    as_int8 = stock_int8(as_float, student.rescale(torch.from_numpy(known)).numpy())
-    seconds = {"ours": f"{middle - start:.0f}", "stock int8": f"{time.perf_counter() - middle:.0f}"}
-
-    files = {"stock fp32": as_float, "stock int8": as_int8, "ours": (work / "out/model.tflite").read_bytes()}
+    line = ["export", "--target=tflite", f"--model={model}", f"--data={table}", f"--out={work / subject}"]
+    costs = {"ours": timed("-m", "cofida_mobile", *line), "stock int8": timed(__file__, "--stock", model, work)}
+    files = {name: (work / name).read_bytes() for name in ("stock fp32", "stock int8")}
+    files["ours"] = (ours := work / subject / "model.tflite").read_bytes()
+    raised = read_info(ours).raised
     runners, answers = {name: runner(content) for name, content in files.items()}, {name: [] for name in files}
     for photo in pixels:  # in turns, so that all meet the same machine
         image = student.rescale(torch.from_numpy(photo)).numpy()
@@ -104,19 +110,25 @@ def rows(subject: str, work: Path) -> list[list[str]]:
         latency = statistics.median(runners[name].times)
         return [
             description.architecture.backbone.partition(".")[0],
-            name + (f", {len(entry.raised.layers)} layers in float" if name == "ours" and entry.raised else ""),
+            name + (f", {len(raised.layers)} layers in float" if name == "ours" and raised else ""),
             f"{latency:.2f}",
             f"{slowest / latency:.1f}×",
             f"{agreement.mean_error:.4f}",
             f"{agreement.flags - agreement.flags_lost} of {agreement.flags}",
             "pass" if all(check.passed for check in gate.checks(agreement, "int8")) else "fail",
-            seconds.get(name, ""),
+            "{:.0f} s, {:.1f} GB".format(*costs[name]) if name in costs else "",
         ]
 
     return list(map(row, files))
 
 
-if __name__ == "__main__":
+if sys.argv[1:2] == ["--stock"]:
+    stock(*map(Path, sys.argv[2:]))
+elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        found = (row for name in sys.argv[1:] or ["starter", *STUDENTS] for row in rows(name, Path(temporary)))
-        print_table(["backbone", "file", "ms", "speed", "mean error", "flags kept", "gate", "made in, s"], found)
+        found = (
+            row
+            for name in sys.argv[1:] or ["starter", "lite0", "mobilenetv3", "b2"]
+            for row in rows(name, Path(temporary))
+        )
+        print_table(["backbone", "file", "ms", "speed", "mean error", "flags kept", "gate", "made in"], found)

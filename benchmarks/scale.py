@@ -5,6 +5,7 @@ python benchmarks/scale.py [PHOTOS]   # 100,000 by default
 The photos and the network are tiny, so that what grows with their number stands out.
 """
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -45,6 +46,14 @@ def write_photos(folder: Path, count: int) -> Path:
     return table
 
 
+def evict(folder: Path) -> None:
+    """Drop the files from the system's cache, so that they come from the disk."""
+    os.sync()
+    for path in folder.iterdir():
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def figures(count: int) -> dict[str, tuple[float, float]]:
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
@@ -56,7 +65,13 @@ def figures(count: int) -> dict[str, tuple[float, float]]:
             "predict": [photos, "--model", run, "--csv", work / "answers.csv"],
             "calibrate": [photos, "--model", run, "--out", work / "camera.json"],
         }
-        return {command: timed("-m", "cofida_mobile", command, *line) for command, line in lines.items()}
+        found = {}
+        for command, line in lines.items():
+            evict(photos)
+            found[f"{command}, cold"] = timed("-m", "cofida_mobile", command, *line)
+            if command in ("evaluate", "predict"):
+                found[f"{command}, warm"] = timed("-m", "cofida_mobile", command, *line)
+        return found
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Peak memory of a whole `mobile` run of one epoch a stage, on two numbers of photos.
+"""Peak memory of a whole `mobile` run of one epoch a stage.
 
-python benchmarks/training_memory.py 300 3000
+python benchmarks/training_memory.py [PHOTOS...]   # 200 by default
 """
 
 import csv
@@ -27,4 +27,4 @@ def row(count: int) -> list[object]:
 
 
 if __name__ == "__main__":
-    print_table(["photos", "peak memory, GB"], [row(int(count)) for count in sys.argv[1:]])
+    print_table(["photos", "peak memory, GB"], [row(int(count)) for count in sys.argv[1:] or [200]])

@@ -3,6 +3,8 @@
 python benchmarks/training_speed.py   # on a quiet machine
 """
 
+import json
+import resource
 import subprocess
 import sys
 import tempfile
@@ -122,12 +124,17 @@ def _tick(times: list[float], last: int) -> None:
 def row(case: int) -> list[str]:
     """Each in a new process, since ours changes a setting of the allocator."""
     lines = ([sys.executable, __file__, str(case), loop] for loop in ("plain", "ours"))
-    plain, ours = (float(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout) for line in lines)
-    return [*CASES[case][:2], f"{plain:.2f}", f"{ours:.2f}", f"{plain / ours:.1f}×"]
+    plain, ours = (json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout) for line in lines)
+    return [
+        *CASES[case][:2],
+        *("{:.2f} s, {:.1f} GB".format(*each) for each in (plain, ours)),
+        f"{plain[0] / ours[0]:.1f}×",
+    ]
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        print(seconds_a_step(*CASES[int(sys.argv[1])], sys.argv[2] == "plain"))
+        seconds = seconds_a_step(*CASES[int(sys.argv[1])], sys.argv[2] == "plain")
+        print([float(seconds), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6])
     else:
-        print_table(["stage", "recipe", "plain loop, s a step", "ours", "speed"], map(row, range(len(CASES))))
+        print_table(["stage", "recipe", "a step of the plain loop", "ours", "speed"], map(row, range(len(CASES))))

@@ -9,7 +9,7 @@ import torch
 
 from cofida_mobile.description import Description
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.fitting import fit_ranges, snap_weights
+from cofida_mobile.quantization.fitting import fit_ranges, snap_weights, without_wild
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.finishing import deployed_moments, statistics_of
 from cofida_mobile.training.hardware import create_accelerator
@@ -76,7 +76,7 @@ class Adaptation:
             source = imitator.photos.augmented(indices, recipe.strong, random).pixels
             pixels += [source, torch.from_numpy(imitator.as_the_new_cameras(source.numpy(), recipe.seed))]
         equalised = bool(student.description.ranges) and not self.start
-        with fit_ranges(student, torch.cat(pixels), equalised) as graph:
+        with fit_ranges(student, without_wild(student, torch.cat(pixels)), equalised) as graph:
             snap_weights(graph)
 
     def _deployed(self, student: Student) -> Description:

@@ -1,20 +1,22 @@
 """The forms of a model that an int8 file can be made from. They are copies: the reference stays the user's own."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
-from cofida_mobile.progress import note
-from cofida_mobile.quantization.fitting import fit_ranges, round_for, small_batches
+from cofida_mobile.progress import note, track
+from cofida_mobile.quantization.fitting import fit_ranges, round_for, small_batches, without_wild
+from cofida_mobile.quantization.graph import LayerGraph
 from cofida_mobile.quantization.mixing import cheapest_layers, float_costs
 from cofida_mobile.quantization.sensitivity import measure_harm
-from cofida_mobile.quantization.simulation import Range, rounded_tensors
+from cofida_mobile.quantization.simulation import Int8Plan, Range, rounded_tensors
 from cofida_mobile.recipe import load_recipe
 
 from .parity.images import ImagePool
@@ -41,27 +43,40 @@ class Forms:
     def ranges(self) -> dict[str, Range]:
         return self._faithful.student.description.ranges if self._activations else {}
 
-    @cached_property
-    def rounded(self) -> Source:
-        if not self._needs_fitting:
-            return self._faithful
-        graph = self._faithful.graph.frozen()
-        round_for(self._faithful.student, graph, self._pixels)
-        return replace(self._faithful, graph=graph)
+    @property
+    def weighted_layers(self) -> int:
+        return len(self._faithful.graph.weighted)
 
     def layers_to_raise(self, share: float) -> tuple[str, ...]:
         """The quickest set that leaves at most this share of int8's harm."""
         return cheapest_layers(self._costs, self._harm, share) if share else tuple(self._costs)
 
     def with_float(self, layers: Collection[str]) -> Source:
-        """The rounded form, but with these layers' weights as they were."""
+        """The rounded form, but with these layers' weights as they were, and with no mean error in its logits."""
         if not self._needs_fitting:
             return self._faithful
-        graph = self.rounded.graph.frozen()
+        graph, student = self._rounded.frozen(), copy.deepcopy(self._faithful.student)
         for layer, original in zip(graph.weighted, self._faithful.graph.weighted, strict=True):
             if layer.name in layers:
                 layer.weight, layer.bias = original.weight, original.bias
-        return replace(self._faithful, graph=graph)
+        if len(layers) < len(graph.weighted):
+            plan = Int8Plan.of(graph, self.ranges, layers)
+            excess = self._mean_logits(partial(plan.simulate, graph)) - self._faithful_logits
+            student.classifier[-1].get_parameter("bias").data -= excess
+        return replace(self._faithful, student=student, graph=graph)
+
+    @torch.no_grad()
+    def _mean_logits(self, features: Callable[[Tensor], Tensor]) -> Tensor:
+        student = self._faithful.student
+        return torch.cat([student.head(features(x)).logits for x in self._normalised("Centring answers")]).mean(dim=0)
+
+    @cached_property
+    def _faithful_logits(self) -> Tensor:
+        return self._mean_logits(self._faithful.graph)
+
+    def _normalised(self, what: str) -> Iterator[Tensor]:
+        batches = small_batches(self._plain)
+        return map(self._faithful.student.normalise, track(batches, what, len(batches)))
 
     @cached_property
     def _faithful(self) -> Source:
@@ -77,6 +92,13 @@ class Forms:
         return source
 
     @cached_property
+    def _rounded(self) -> LayerGraph:
+        graph = self._faithful.graph.frozen()
+        if self._needs_fitting:
+            round_for(self._faithful.student, graph, self._pixels)
+        return graph
+
+    @cached_property
     def _costs(self) -> dict[str, float]:
         source = self._faithful
         with torch.no_grad():
@@ -84,17 +106,22 @@ class Forms:
 
     @cached_property
     def _harm(self) -> dict[frozenset[str], float]:
-        student, images = self._faithful.student, self._pool.set_aside()
-        batches = (part for batch in images.batches("Weighing layers") for part in small_batches(torch.tensor(batch)))
-        normalised = map(student.normalise, batches)
-        return measure_harm(student, self._faithful.graph, self.rounded.graph, self.ranges, normalised)
+        source = self._faithful
+        return measure_harm(
+            source.student, source.graph, self._rounded, self.ranges, self._normalised("Weighing layers")
+        )
 
     @cached_property
-    def _pixels(self) -> torch.Tensor:
+    def _plain(self) -> Tensor:
+        images = self._pool.set_aside()
+        pixels = np.stack([images[index] for index in range(len(images))])
+        return without_wild(self._checkpoint.student, torch.from_numpy(pixels))
+
+    @cached_property
+    def _pixels(self) -> Tensor:
         """The images that are set aside, and strong views of some, so that the ranges hold for other photos too."""
         from cofida_mobile.data.augment import augment
 
-        images = self._pool.set_aside()
-        plain = np.stack([images[index] for index in range(len(images))])
-        strong = augment(plain[: min(STRONG_VIEWS, len(images.real))], load_recipe("mobile").strong, plain.shape[1], 0)
-        return torch.from_numpy(np.concatenate([plain, strong]))
+        some = self._plain[: min(STRONG_VIEWS, len(self._pool.set_aside().real))].numpy()
+        strong = torch.from_numpy(augment(some, load_recipe("mobile").strong, some.shape[1], 0))
+        return torch.cat([self._plain, without_wild(self._checkpoint.student, strong)])

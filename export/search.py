@@ -42,13 +42,13 @@ class Search:
             return files[-1]
 
         note(f"Writing {backend.file} in {precision}")
-        entries = attempt(forms.rounded)
+        entries = attempt(forms.with_float(()))
         if not quantized or self._safe(entries):
             return entries
         all_int8, measured = entries[0], self._strain(entries)
 
         # Harm is a squared error, so the strain says which share of it may remain.
-        share, count = 1.0, len(forms.rounded.graph.weighted)
+        share, count = 1.0, forms.weighted_layers
         layers: tuple[str, ...] = ()
         while len(layers) < count:
             share *= min(0.6, (0.9 * SAFE_STRAIN / max(measured, SAFE_STRAIN)) ** 2)

@@ -11,6 +11,7 @@ from test_equations import described
 from cofida_mobile import api
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.equalisation import equalise, gated
+from cofida_mobile.quantization.fitting import without_wild
 from cofida_mobile.quantization.graph import LayerGraph
 from cofida_mobile.quantization.mixing import cheapest_layers, float_costs
 from cofida_mobile.quantization.ranges import choose_ranges
@@ -112,3 +113,23 @@ def test_a_trained_students_weights_lose_nothing_in_int8(run):
     for layer in LayerGraph(api.load_model(run).student).weighted:
         weight, _ = layer.folded()
         torch.testing.assert_close(round_weight(weight), weight)
+
+
+def test_what_a_range_clips_before_hard_swish_still_gives_zero():
+    student = untrained("tf_mobilenetv3_small_075")
+    for module in student.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.weight.data *= 3  # so that values reach far below the floor
+    student.train()(PIXELS)
+    ranges = choose_ranges(student.eval(), graph := LayerGraph(student), [PIXELS])
+    sources = [ranges[layer.inputs[0]] for layer in graph if layer.kind == "hardswish"]
+    lowest = [round_activation(torch.tensor(-99.0), bounds) for bounds in sources if bounds[0] <= -3]
+    assert len(lowest) > 10
+    assert max(lowest) <= -3
+
+
+def test_a_photo_that_makes_activations_explode_is_not_fitted_to():
+    student, pixels = untrained("test_resnet"), PIXELS.float()
+    assert without_wild(student, pixels).equal(pixels)
+    pixels[3] *= 100
+    assert without_wild(student, pixels).equal(torch.cat([pixels[:3], pixels[4:]]))

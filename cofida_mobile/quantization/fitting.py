@@ -1,10 +1,10 @@
 """The changes to a student that int8 needs, whatever trained it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..models import Student
 from .equalisation import equalise, gated
@@ -15,6 +15,25 @@ from .simulation import round_weight
 
 _PIXELS_A_BATCH = 8 * 192**2  # these passes keep every layer's output and gradient
 _FOR_ROUNDING = 96
+WILD = 8  # times the median photo's largest activation
+
+
+@torch.no_grad()
+def without_wild(student: Student, pixels: Tensor) -> Tensor:
+    """EfficientNets answer the odd photo with huge activations. Fitted to that one, int8 would lose all others."""
+    peaks: list[Tensor] = []
+
+    def record(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+        peaks[-1] = peaks[-1].maximum(inputs[0].abs().amax(dim=(1, 2, 3)))
+
+    with ExitStack() as hooks:
+        for layer in student.backbone.modules():
+            if isinstance(layer, nn.Conv2d):
+                hooks.enter_context(layer.register_forward_hook(record))
+        for batch in small_batches(pixels):
+            peaks.append(torch.zeros(len(batch)))
+            student.features(batch)
+    return pixels[(peak := torch.cat(peaks)) <= WILD * peak.median()]
 
 
 @contextmanager

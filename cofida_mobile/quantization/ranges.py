@@ -16,6 +16,7 @@ from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 
 SHARES = (1.0, 0.85, 0.7, 0.58, 0.48, 0.4, 0.32, 0.25)  # candidates, as shares of the extremes seen
 POOLED_ROOM = 1.5  # a pooled tensor shows one value a photo, so other photos soon go beyond those seen
+FLOAT_SILU_REACH = 11.0  # in float, no rounding hides what is left of its tail
 CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 
 
@@ -23,7 +24,7 @@ CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> dict[str, Range]:
     """For each tensor that int8 rounds, the range that disturbs the final answer least on `batches` of pixels."""
     int8, rounded = int8_layers(graph), rounded_tensors(graph)
-    limits = {name: found for name in rounded if (found := _limits(graph, name))}
+    limits = {name: found for name in rounded if (found := _limits(graph, name, int8))}
     extremes: dict[str, Range] = defaultdict(lambda: (0.0, 0.0))
     for pixels in batches:
         for name, value in graph.outputs(student.normalise(pixels)).items():
@@ -56,11 +57,13 @@ def _with_room(value: Tensor) -> Tensor:
     return POOLED_ROOM * value if value.shape[2:] == (1, 1) else value
 
 
-def _limits(graph: LayerGraph, name: str) -> tuple[float | Tensor, float] | None:
+def _limits(graph: LayerGraph, name: str, int8: frozenset[str]) -> tuple[float | Tensor, float] | None:
     """For a tensor that only a smooth activation reads: the values beyond which nothing changes any more."""
     match [layer for layer in graph if name in layer.inputs]:
         case [Ungain() as ungain, _]:
             return ungain.floor, math.inf
+        case [reader] if reader.kind == "silu" and reader.name not in int8:
+            return -FLOAT_SILU_REACH, math.inf
         case [reader] if reader.kind in REACH:
             return -REACH[reader.kind], math.inf if reader.kind in GATES else REACH[reader.kind]
     return None
@@ -68,7 +71,9 @@ def _limits(graph: LayerGraph, name: str) -> tuple[float | Tensor, float] | None
 
 def _candidates(low: float, high: float, keep_low: bool) -> list[Range]:
     """Widest first. A short negative side, such as SiLU's, is crowded and cheap to keep."""
-    return [(low if keep_low or -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
+    if keep_low:  # the grid may shift by half a step, and all that is clipped must still land where nothing changes
+        return [(low - (share * high - low) / 500, share * high) for share in SHARES]
+    return [(low if -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
 
 
 def _costs(value: Tensor, slope: Tensor, candidates: list[Range]) -> Tensor:

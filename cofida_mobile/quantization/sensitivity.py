@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..models import Student
+from .gating import GATES
 from .graph import LayerGraph
 from .layers import WeightedLayer
 from .simulation import Range, round_activation, round_weight, rounded_tensors
@@ -45,12 +46,16 @@ def measure_harm(
     """
     tensors = rounded_tensors(graph) & ranges.keys()
     culprits = _culprits(graph)
+    activations = {layer.inputs[0]: layer for layer in graph if layer.kind in GATES}
     harm: dict[frozenset[str], float] = defaultdict(float)
     for x in batches:
         seen = outputs_and_slopes(student, graph, x)
         for name in sorted(tensors & seen.keys()):
-            value, slope = seen[name]
-            harm[culprits[name]] += effect(round_activation(value, ranges[name]) - value, slope).item()
+            changed = round_activation(seen[name][0], ranges[name])
+            # An activation's flat tail has no slope, so the change is followed through it.
+            value, slope = seen[activations[name].name if name in activations else name]
+            changed = activations[name]([changed]) if name in activations else changed
+            harm[culprits[name]] += effect(changed - value, slope).item()
         for layer in rounded.weighted:
             if layer.inputs[0] in seen:
                 value, slope = seen[layer.name]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..models import Student
-from ..quantization.fitting import fit_ranges, round_for, snap_weights
+from ..quantization.fitting import fit_ranges, round_for, snap_weights, without_wild
 from ..quantization.graph import LayerGraph
 from ..quantization.simulation import Int8Plan
 from ..recipe import Recipe, Schedule
@@ -32,7 +32,7 @@ def fit_for_int8(
     student.requires_grad_(True).eval()
     indices = photos.some(photos.train, min(RANGE_PHOTOS, RANGE_PHOTOS * 192**2 // photos.size**2))
     strong = photos.augmented(indices, recipe.strong, np.random.default_rng(recipe.seed))
-    pixels = torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels])
+    pixels = without_wild(student, torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels]))
     original = copy.deepcopy(student)
     with fit_ranges(student, pixels) as graph:
         if recipe.int8.epochs:
