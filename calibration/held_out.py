@@ -1,6 +1,5 @@
 """Labelled photos that tuning never learns from: they set the threshold and tell better from worse."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from cofida_mobile.data.labels import class_indices
 from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.bootstrap import resamples
 from cofida_mobile.evaluation.metrics import Metrics, auroc_by_weights, measure
-from cofida_mobile.evaluation.threshold import choose_threshold
+from cofida_mobile.evaluation.threshold import choose_threshold, supports
 from cofida_mobile.models import Student
 from cofida_mobile.photos import Pixels
 from cofida_mobile.recipe import Recipe
@@ -52,6 +51,10 @@ class HeldOut:
         return self.photos.positive[self.indices]
 
     @property
+    def groups(self) -> NDArray:
+        return self.photos.lesions[self.indices]
+
+    @property
     def has_both_classes(self) -> bool:
         return 0 < self.positive.sum() < len(self.positive)
 
@@ -70,9 +73,7 @@ class HeldOut:
             return Comparison(self.name, None, after, worse=False)
         before, old_scores = self._measure(old, self.logits(old))
         was, now = (auroc_by_weights(self.positive, some) for some in (old_scores, scores))
-        draws = np.concatenate(
-            [was(weights) - now(weights) for weights in resamples(self.photos.lesions[self.indices])]
-        )
+        draws = np.concatenate([was(weights) - now(weights) for weights in resamples(self.groups)])
         sure = (draws > 0).sum() >= CONFIDENCE * max(1, np.isfinite(draws).sum())  # a draw may hold no positive
         lost = (before.auroc or 0) - (after.auroc or 0)
         tolerance = NEW_TOLERANCE if self.of_new_camera else OLD_TOLERANCE
@@ -83,7 +84,7 @@ class HeldOut:
         classes = class_indices(
             self.photos.data.having(self.photos.data.samples[i] for i in self.indices), description.task
         )
-        metrics = measure(description, probabilities, classes, self.photos.lesions[self.indices])
+        metrics = measure(description, probabilities, classes, self.groups)
         return metrics, description.task.scores(probabilities)
 
 
@@ -113,10 +114,9 @@ def set_threshold(
     usable = [pair for pair in zip(held_out, logits, strict=True) if pair[0].has_both_classes and pair[0].of_new_camera]
     if not usable and not old_one_serves:
         raise InputError("a new task or sensitivity needs positive and negative photos among the held-out 15%")
-    # With fewer positives than this, no threshold can promise the sensitivity. The source then has a say too, or
-    # else the old threshold, but only to lower it: neither may overrule the few real positives.
-    needed = math.ceil(sensitivity / max(1 - sensitivity, 1e-3) - 1e-9)
-    enough = [pair for pair in usable if pair[0].positive.sum() >= needed]
+    # With few positives, no threshold can promise the sensitivity. The source then has a say too, or else the old
+    # threshold, but only to lower it: neither may overrule the few real positives.
+    enough = [pair for pair in usable if supports(pair[0].positive, pair[0].groups, sensitivity)]
     thresholds = [known.threshold] if old_one_serves and not enough else []
     if not thresholds:
         photos, found = usable[0]
@@ -125,7 +125,9 @@ def set_threshold(
     for photos, found in usable[:1] + enough[:1]:
         scores, name = known.task.scores(student.calibrated(found).numpy()), photos.name
         thresholds.append(
-            choose_threshold(scores, photos.positive, sensitivity, name.removeprefix("the new camera's "))
+            choose_threshold(
+                scores, photos.positive, photos.groups, sensitivity, name.removeprefix("the new camera's ")
+            )
         )
     lowest = min(thresholds, key=lambda chosen: chosen.value)
     student.description = student.description.changed(threshold=lowest.changed(verified=bool(enough)))

@@ -71,6 +71,7 @@ def _parity(checkpoint: Checkpoint, entries: list[Entry]) -> Parity:
         reference=checkpoint.identity,
         positive=description.task.positive,
         threshold=description.threshold.value,
+        threshold_verified=description.threshold.verified,
         terms=description.terms,
         entries=entries,
     )

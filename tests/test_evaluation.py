@@ -14,9 +14,10 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 from cofida_mobile import api
-from cofida_mobile.checkpoint import read_tensors, write_tensors
+from cofida_mobile.checkpoint import read_tensors, save_checkpoint, write_tensors
 from cofida_mobile.data import read_data
 from cofida_mobile.description import Threshold
+from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.analyses import analyse, linear_cka
 from cofida_mobile.evaluation.curves import Curves
 from cofida_mobile.evaluation.metrics import TITLES, auroc, measure
@@ -70,7 +71,8 @@ def test_intervals_count_lesions_and_never_claim_certainty(run):
 
 def test_a_threshold_keeps_its_sensitivity_on_new_photos():
     random = np.random.default_rng(0)
-    chosen = [choose_threshold(random.random(200), np.arange(200) < 39, 0.9, "photos").value for _ in range(500)]
+    photos = np.arange(200)
+    chosen = [choose_threshold(random.random(200), photos < 39, photos, 0.9, "photos").value for _ in range(500)]
     assert 0.90 <= 1 - np.mean(chosen) <= 0.91  # scores are uniform, so recall is 1 - threshold
 
 
@@ -221,3 +223,27 @@ def test_another_domains_photos_do_not_verify_a_threshold(run, tmp_path):
     for domain in (None, "dermoscopic"):
         model, _ = api.threshold(table, 0.8, tmp_path / "t.safetensors", model=run, domain=domain, overwrite=True)
         assert model.description.threshold.verified == bool(domain)
+
+
+def test_photos_of_one_patient_count_once_towards_a_verified_threshold():
+    photos = np.arange(40)
+    verified = [choose_threshold(photos / 40, photos >= 28, photos // n, 0.9, "photos").verified for n in (1, 2)]
+    assert verified == [True, False]
+
+
+def test_a_threshold_that_is_not_verified_says_so_wherever_it_is_used(run, table, tmp_path, command):
+    student = api.load_model(run).student
+    student.description = student.description.changed(threshold=student.description.threshold.changed(verified=False))
+    model = save_checkpoint(student, tmp_path / "model.safetensors").path
+    for line in (["predict", table], ["evaluate", table, "--report", tmp_path / "report.html"]):
+        assert "NOT VERIFIED" in command(*line, "--model", model).out
+    assert "NOT VERIFIED" in (tmp_path / "report.html").read_text()
+
+
+def test_predict_takes_a_table_whose_photos_lie_in_a_folder_beside_it(run, table, tmp_path):
+    shutil.copytree(table.parent, tmp_path / "photos")
+    wanted = [photo.score for photo in api.predict(table, model=run).photos]
+    assert [photo.score for photo in api.predict(shutil.copy(table, tmp_path), model=run).photos] == wanted
+    shutil.copytree(table.parent, tmp_path / "other photos")
+    with pytest.raises(InputError, match="relative to the table"):
+        api.predict(tmp_path / table.name, model=run)

@@ -20,6 +20,7 @@ from playwright.sync_api import sync_playwright
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import save_checkpoint
+from cofida_mobile.description import NOT_FOR_DIAGNOSIS
 from cofida_mobile.errors import InputError, ParityFailedError
 from cofida_mobile.files import sha256
 from cofida_mobile.quantization.graph import LayerGraph
@@ -251,3 +252,8 @@ def test_generated_images_cannot_overrule_a_failure_on_photos(exported, run, tab
     with pytest.raises(InputError, match="failed on real photos"):
         api.export("tflite", model=run, out=exported)
     assert not (exported / "model.tflite").exists()
+
+
+def test_training_on_ones_own_table_inherits_no_terms(shared_export):
+    for name in ("model.tflite", "model.mlpackage"):
+        assert api.load_model(shared_export / name).description.terms == (NOT_FOR_DIAGNOSIS,)

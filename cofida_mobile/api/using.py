@@ -47,7 +47,7 @@ def load_model(model: PathLike | None = None) -> Classifier:
 def predict(
     photos: PathLike | Sequence[PathLike], *, model: PathLike | None = None, csv: PathLike | None = None
 ) -> Predictions:
-    """Classify photos, and the photos in folders."""
+    """Classify photos, and the photos in folders and tables."""
     from ..evaluation.predict import predict
     from ..files import write_atomically
 

@@ -120,7 +120,7 @@ def evaluate(
 
 @app.command()
 def predict(
-    photos: Annotated[list[Path], Argument(help="Photos, or folders of them.")],
+    photos: Annotated[list[Path], Argument(help="Photos, folders of them, or tables.")],
     model: AnyModel = None,
     csv: Annotated[Path | None, Option(help="Write the answers to this file.")] = None,
 ) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ..training.pipeline import Run
 
 _MAIN_FIGURES = ("auroc", "recall", "specificity", "accuracy", "macro_f1")
-_INTERVALS = "In brackets: 95% intervals, by a bootstrap over lesions."
+_INTERVALS = "In brackets: 95% intervals, by a bootstrap over lesions or patients."
 
 
 def run(result: Run) -> None:
@@ -37,6 +37,7 @@ def evaluation(result: Evaluation) -> None:
         f"Model {result.model} ({result.protocol} protocol) flags {' or '.join(result.positive)} "
         f"at {result.threshold:.4f}. Split: {result.split}."
     )
+    _if_not_verified(result)
     _metrics(result.domains, every_figure=True)
     for domain, tones in result.skin_tones.items():
         print(f"\nBy skin tone, on {domain}:")
@@ -93,7 +94,7 @@ def tuned(result: Tuned) -> None:
 def threshold(checkpoint: Checkpoint, metrics: Metrics) -> None:
     print(f"Wrote {checkpoint.path} ({checkpoint.identity})")
     print(f"Threshold {checkpoint.description.threshold}")
-    _metrics({"those photos": metrics})
+    _metrics({"the same photos": metrics}, "measured on")
 
 
 def predictions(result: Predictions, csv: Path | None) -> None:
@@ -103,6 +104,7 @@ def predictions(result: Predictions, csv: Path | None) -> None:
         table(["label", f"p({task})", "photo"], rows)
     flagged = sum(photo.flagged for photo in result.photos)
     print(f"{flagged} of {len(result.photos)} flagged at {result.threshold:.4f}." + (f" Wrote {csv}" if csv else ""))
+    _if_not_verified(result)
     print(f"Only {task} is flagged, and no other disease. A research tool: not for diagnosis.")
 
 
@@ -114,6 +116,8 @@ def parity(result: Parity, folder: Path | None = None) -> None:
     table(["", *(entry.title for entry in entries)], rows)
     for line in dict.fromkeys(f"{entry.file}: {remark}" for entry in entries for remark in entry.remarks()):
         print(line)
+    print(f"Flag {' or '.join(result.positive)} at {result.threshold:.4f} or more, as the file's metadata says.")
+    _if_not_verified(result)
     for term in result.terms:
         print(term)
     if folder:
@@ -161,3 +165,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _if_not_verified(result: Evaluation | Predictions | Parity) -> None:
+    if not result.threshold_verified:
+        print("The threshold is NOT VERIFIED on the deployed domain; `threshold` sets one from labelled photos.")

@@ -21,7 +21,9 @@ def define_task(data: Dataset, positive: Sequence[str], every_class: bool) -> Ta
     found = sorted({sample.label for sample in data.samples if sample.label})
     wanted = tuple(dict.fromkeys(canonical(label) for label in positive))
     if not found:
-        raise InputError(f"{data.origin}: has no labels to learn from")
+        raise InputError(
+            f"{data.origin}: has no labels to learn from; give class subfolders or a table with a label column"
+        )
     if missing := [label for label in wanted if label not in found]:
         raise InputError(
             f"{data.origin}: no photo is labelled {missing[0]!r}; its labels are {', '.join(found)}. "

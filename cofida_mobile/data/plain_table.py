@@ -1,5 +1,6 @@
 """A user's own table: `path`, and optionally label, group, domain, split, skin tone, box and concepts."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,13 +17,14 @@ BOX = ("box_left", "box_top", "box_right", "box_bottom")
 COLUMNS = ("path", "label", "group", "domain", "split", "skin_tone", "lesion", "lesion_id", "terms", *BOX)
 CONCEPT = "concept_"
 TERMS_SEPARATOR = " | "
+_NAMING = "Name the photos' column 'path', the diagnoses' 'label', and the patients' or lesions' 'group'"
 _GROUP_LOOKALIKES = ("patient", "patient_id")
 
 
 def read(table: Path) -> Dataset:
     if table.suffix.lower() in SUFFIXES:
         raise InputError(f"{table}: one photo is no data set; give a folder or a table")
-    columns, rows = read_table(table, ["path"])
+    columns, rows = read_table(table, ["path"], _NAMING)
     concepts = sorted(name for name in columns if name.startswith(CONCEPT))
     unused = [name for name in columns if name not in COLUMNS and name not in concepts]
     if "group" not in columns and (lookalikes := [name for name in unused if name in _GROUP_LOOKALIKES]):
@@ -31,12 +33,35 @@ def read(table: Path) -> Dataset:
             "could land on both sides of the split"
         )
     if unused:
-        note(f"{table}: columns not used: {', '.join(unused)}")
-    find = path_finder(table.parent)
+        note(f"{table}: columns not used: {', '.join(unused)}" + ("" if "label" in columns else f". {_NAMING}"))
+    find = _finder(table, [row["path"] for row in rows])
     samples, problems = parse_rows(rows, lambda row: _sample(row, find, "domain" in columns, concepts))
     terms = dict.fromkeys(term for row in rows for term in row["terms"].split(TERMS_SEPARATOR) if term)
     names = tuple(name.removeprefix(CONCEPT) for name in concepts)
     return Dataset.of(table, samples, problems + _lesions_with_two_labels(table, rows), names, tuple(terms))
+
+
+def _finder(table: Path, paths: list[str]) -> Callable[[str], Path]:
+    """Paths start at the table; or, where none is there, in the one folder beside it that holds them all."""
+
+    def present(find: Callable[[str], Path], path: str) -> bool:
+        try:
+            return find(path).is_file()
+        except (ValueError, OSError):
+            return False
+
+    beside, paths = path_finder(table.parent), list(filter(None, paths))
+    if len(paths) < 2 or any(present(beside, path) or Path(path).anchor or ":" in path for path in paths):
+        return beside
+    finders = {folder: path_finder(folder) for folder in table.parent.iterdir() if os.path.isdir(folder)}  # noqa: PTH112
+    match [folder for folder, find in finders.items() if all(present(find, path) for path in paths)]:
+        case [folder]:
+            note(f"{table}: its photos are those in {folder}")
+            return finders[folder]
+    raise InputError(
+        f"{table}: none of its photos, such as {paths[0][:100]}, is in {table.parent.resolve()}, and no single folder "
+        "there has them all; give paths relative to the table"
+    )
 
 
 def _lesion(row: Row) -> str:

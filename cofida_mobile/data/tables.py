@@ -41,7 +41,11 @@ class Row:
         return value
 
 
-def read_table(path: Path, required: Sequence[str]) -> tuple[list[str], list[Row]]:
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xlsm") and path.is_file()
+
+
+def read_table(path: Path, required: Sequence[str], advice: str = "") -> tuple[list[str], list[Row]]:
     """Columns and rows. The header is the first line that names every `required` column."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a table")
@@ -58,7 +62,7 @@ def read_table(path: Path, required: Sequence[str]) -> tuple[list[str], list[Row
         raise InputError(f"{path}: not UTF-8 text; save it as “CSV UTF-8” or as .xlsx") from None
     except csv.Error as error:
         raise InputError(f"{path}: not a readable table: {error}") from None
-    raise InputError(f"{path}: found no header row with the column(s) {', '.join(required)}")
+    raise InputError(f"{path}: found no header row with the column(s) {', '.join(required)}. {advice}".strip())
 
 
 def parse_rows(rows: Iterable[Row], parse: Callable[[Row], T]) -> tuple[list[T], list[str]]:

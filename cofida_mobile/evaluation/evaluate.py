@@ -31,6 +31,7 @@ class Evaluation:
     classes: tuple[str, ...]
     positive: tuple[str, ...]
     threshold: float
+    threshold_verified: bool
     split: SplitChoice
     left_out: int | None  # photos of lesions that the model has met; None where that is unknown
     unlabelled: int
@@ -80,6 +81,7 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
         classes=description.task.classes,
         positive=description.task.positive,
         threshold=description.threshold.value,
+        threshold_verified=description.threshold.verified,
         split=split,
         left_out=left_out,
         unlabelled=unlabelled,

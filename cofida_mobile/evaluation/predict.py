@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
-from ..data import Sample
+from ..data import Sample, read_data
 from ..data.folders import photos_in
+from ..data.tables import is_table
 from ..errors import InputError
 from ..spreadsheets import path_cell, text_cell, to_csv
 from .classifier import Classifier, classify
@@ -27,6 +29,7 @@ class Predictions:
     positive: tuple[str, ...]
     threshold: float
     photos: list[Prediction]
+    threshold_verified: bool
 
     def to_csv(self) -> str:
         photos = self.photos
@@ -39,10 +42,11 @@ class Predictions:
 def predict(model: Classifier, places: Sequence[Path]) -> Predictions:
     if model.description.role == "teacher":
         raise InputError(f"{model.path}: this is a teacher; use the run's student.safetensors")
-    paths = photos_in(places)
+    samples = [sample for table, some in groupby(places, is_table) for sample in _samples(list(some), table)]
+    paths = [sample.path for sample in samples]
     description = model.description
     task = description.task
-    probabilities = classify(model, [Sample(path) for path in paths])
+    probabilities = classify(model, samples)
     labels = [task.classes[answer] for answer in decide(description, probabilities)]
     photos = [
         Prediction(path, label, label in task.positive, score, dict(zip(task.classes, row, strict=True)))
@@ -50,4 +54,12 @@ def predict(model: Classifier, places: Sequence[Path]) -> Predictions:
             paths, labels, task.scores(probabilities).tolist(), probabilities.tolist(), strict=True
         )
     ]
-    return Predictions(model.identity, task.positive, description.threshold.value, photos)
+    return Predictions(
+        model.identity, task.positive, description.threshold.value, photos, description.threshold.verified
+    )
+
+
+def _samples(places: Sequence[Path], are_tables: bool) -> list[Sample]:
+    if are_tables:
+        return [sample for table in places for sample in read_data(table).samples]
+    return list(map(Sample, photos_in(places)))

@@ -41,15 +41,15 @@ def rethreshold(
         note(f"Left out {left_out} photos: the model's training photos, the test split and other domains.")
     usable, _ = labelled(usable)
 
-    classes = class_indices(usable, description.task)
+    classes, groups = class_indices(usable, description.task), lesion_numbers(usable)
     probabilities = classify(model, usable.samples)
     positive = np.isin(classes, description.task.positive_indices)
-    named = f"{domain} photos" if domain in data.domains else "photos"
-    threshold = choose_threshold(description.task.scores(probabilities), positive, sensitivity, named)
+    named = f"{domain} photos" if domain in data.domains and domain != DEFAULT_DOMAIN else "photos"
+    threshold = choose_threshold(description.task.scores(probabilities), positive, groups, sensitivity, named)
     if domain not in (None, *data.domains) and data.domains != [DEFAULT_DOMAIN]:
         note(f"None of these photos is of the model's domain, {domain}. If it is used on theirs, say so with --domain.")
         threshold = threshold.changed(verified=False)
     protocol = description.protocol if usable.domains == [description.source_domain] else "all-labels"
     student.description = description.changed(threshold=threshold, protocol=protocol)
     (history + History.of(usable.samples, "val")).save(identity_of(student))
-    return save_checkpoint(student, out), measure(student.description, probabilities, classes, lesion_numbers(usable))
+    return save_checkpoint(student, out), measure(student.description, probabilities, classes, groups)

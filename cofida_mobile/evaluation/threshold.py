@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..description import Scores, Threshold
 from ..errors import InputError
@@ -10,7 +11,12 @@ from ..progress import note
 from .metrics import Flags
 
 
-def choose_threshold(scores: Scores, positive: Flags, sensitivity: float, photos: str) -> Threshold:
+def supports(positive: Flags, groups: NDArray, sensitivity: float) -> bool:
+    """Whether any threshold can promise the sensitivity. The photos of one lesion or patient count once."""
+    return (1 - sensitivity) * (len(np.unique(groups[positive])) + 1) + 1e-9 >= 1
+
+
+def choose_threshold(scores: Scores, positive: Flags, groups: NDArray, sensitivity: float, photos: str) -> Threshold:
     """The highest threshold whose expected recall on new photos is at least `sensitivity`.
 
     A new positive falls below the k-th lowest of n known ones with a chance of k / (n + 1).
@@ -19,10 +25,11 @@ def choose_threshold(scores: Scores, positive: Flags, sensitivity: float, photos
     if not len(ranked):
         raise InputError(f"the {photos} hold no positive photo, so no threshold can be chosen on them")
     k = math.floor((1 - sensitivity) * (len(ranked) + 1) + 1e-9)
-    if k == 0:
+    if not (verified := supports(positive, groups, sensitivity)):
+        count = len(np.unique(groups[positive]))
         note(
-            f"Warning: {len(ranked)} positive photos can support a sensitivity of "
-            f"{len(ranked) / (len(ranked) + 1):.2f} at most, not {sensitivity:g}; the threshold flags all of them."
+            f"Warning: {count} positive lesions or patients can support a sensitivity of {count / (count + 1):.2f} "
+            f"at most, not {sensitivity:g}."
         )
     lowest_flagged = ranked[max(k, 1) - 1]
     # Halfway down to the next score, so that rounding cannot move a known photo across the threshold.
@@ -30,6 +37,6 @@ def choose_threshold(scores: Scores, positive: Flags, sensitivity: float, photos
     return Threshold(
         value=min(float(value), 1.0),
         sensitivity=sensitivity,
-        verified=k > 0,
+        verified=verified,
         chosen=f"for a sensitivity of {sensitivity:g} on {len(scores)} {photos}, {len(ranked)} of them positive",
     )

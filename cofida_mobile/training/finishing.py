@@ -28,6 +28,7 @@ def finish(network: Network, photos: TrainingPhotos, recipe: Recipe) -> dict[str
     with torch.no_grad():
         logits = torch.cat([run_on(network, batch).logits for batch in photos.plain(indices)])
     classes, positive, domains = photos.classes[indices], photos.positive[indices], photos.domains[indices]
+    groups = photos.lesions[indices]
 
     used = domains == description.deployed_on
     if positive[used].all() or not positive[used].any():
@@ -42,10 +43,11 @@ def finish(network: Network, photos: TrainingPhotos, recipe: Recipe) -> dict[str
     probabilities = network.calibrated(logits).numpy()
     if recipe.sensitivity:
         scores = description.task.scores(probabilities)
-        threshold = choose_threshold(scores[used], positive[used], recipe.sensitivity, f"{named}validation photos")
+        threshold = choose_threshold(
+            scores[used], positive[used], groups[used], recipe.sensitivity, f"{named}validation photos"
+        )
         threshold = threshold.changed(verified=verified and threshold.verified)
         network.description = description = description.changed(threshold=threshold)
-    groups = photos.lesions[indices]
     return {
         str(name): measure(description, probabilities[rows], classes[rows], groups[rows])
         for name in np.unique(domains)

@@ -66,7 +66,7 @@ class Entry(Record):
             "size": f"{self.size_bytes / 1e6:.2f} MB",
             "latency": "not measured" if self.latency_ms is None else f"{self.latency_ms:.2f} ms",
             "operations": f"{audit.accelerated_share:.0%} fit {audit.accelerator}",
-            "fp16 headroom": f"{self.fp16_headroom:.3g}×",
+            "fp16 headroom": f"{self.fp16_headroom:,.{0 if self.fp16_headroom >= 10 else 1}f}×",
             "verdict": self.verdict.upper(),
         }
 
@@ -77,12 +77,16 @@ class Entry(Record):
             if self.latency_ms and raised.latency_ms_without:
                 cost += f" and {self.latency_ms - raised.latency_ms_without:+.2f} ms"
             remarks.append(
-                f"all-int8 was not safely inside the gate (mean error {_small(raised.mean_error_without)}), so "
+                f"all-int8 (mean error {_small(raised.mean_error_without)}) broke or came near a limit of the gate "
+                "on errors, changed decisions or lost flags, so "
                 f"{len(raised.layers)} layers stay in float, at a cost of {cost}: {', '.join(raised.layers[:5])}"
                 + (", and more in parity.json" if len(raised.layers) > 5 else "")
             )
         if self.precision == "mixed":
-            remarks.append(f"under {MIN_INT8_SHARE:.0%} of its multiply-accumulates are in int8: it is no int8 model")
+            remarks.append(
+                f"under {MIN_INT8_SHARE:.0%} of its multiply-accumulates are in int8: it is no int8 model. "
+                "It is sound, but slower; the `mobile` student with an [int8] epoch keeps more"
+            )
         if self.fp16_headroom < MIN_FP16_HEADROOM:
             remarks.append("its values come near fp16's limit, and may overflow on a GPU or the Neural Engine")
         if self.simulated:
@@ -105,8 +109,10 @@ class Parity(Stored):
     reference: str  # the checkpoint's identity
     positive: tuple[str, ...]
     threshold: float
+    threshold_verified: bool = True
     terms: tuple[str, ...]
     entries: list[Entry]
+    optional = ("threshold_verified",)
 
     @property
     def passed(self) -> bool:
