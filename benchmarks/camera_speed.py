@@ -1,6 +1,6 @@
 """`calibrate` on 12 MP photos against plain decoding, and the time from 50 photos to a tuned model.
 
-python benchmarks/camera_speed.py [JPEGS HEICS]   # on a quiet machine; 200 of each by default
+python benchmarks/camera_speed.py [JPEGS HEICS]   # on a quiet machine; 200 and 50 by default
 """
 
 import shutil
@@ -66,4 +66,4 @@ def main(work: Path, counts: list[int]) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary), [int(count) for count in sys.argv[1:]] or [200, 200])
+        main(Path(temporary), [int(count) for count in sys.argv[1:]] or [200, 50])

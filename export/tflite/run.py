@@ -29,7 +29,7 @@ def open_runtime(path: Path) -> Runtime:
 
 def open_runtimes(path: Path) -> list[Runtime]:
     runtimes = [open_runtime(path)]
-    if find_spec("tensorflow"):
+    if (found := find_spec("tensorflow")) and found.origin:  # uninstalling it may leave an empty folder
         with quiet():
             import tensorflow as tf
         runtimes.append(_runtime("tf.lite", open_interpreter(path, tf.lite.Interpreter)))
