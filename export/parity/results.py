@@ -85,7 +85,7 @@ class Entry(Record):
         if self.precision == "mixed":
             remarks.append(
                 f"under {MIN_INT8_SHARE:.0%} of its multiply-accumulates are in int8: it is no int8 model. "
-                "It is sound, but slower; the `mobile` student with an [int8] epoch keeps more"
+                "The `mobile` student with an [int8] epoch keeps more"
             )
         if self.fp16_headroom < MIN_FP16_HEADROOM:
             remarks.append("its values come near fp16's limit, and may overflow on a GPU or the Neural Engine")
