@@ -142,14 +142,14 @@ def _survey(target: TrainingPhotos, model: Description) -> Profile:
     """The profile of the training photos. Its outliers are no longer among those afterwards."""
     indices, samples = np.flatnonzero(target.train).tolist(), target.data.samples
     surveyed = list(in_threads(lambda index: examine(samples[index].path, target.cache.get(index)), indices))
-    profile, odd = make_profile(surveyed, model, None, META_DOMAINS)[0], outliers(surveyed)
+    odd = outliers(surveyed)
     target.train[indices] = [photo.oddity not in odd for photo in surveyed]
     if (count := target.train.sum()) < MIN_PHOTOS:
         raise InputError(
             f"{target.data.origin}: {count} photos to learn from cannot show a camera; it takes {MIN_PHOTOS}, "
             "and 50 is better"
         )
-    return profile
+    return make_profile(surveyed, model, None, META_DOMAINS)[0]
 
 
 def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:

@@ -235,7 +235,11 @@ def test_a_threshold_that_is_not_verified_says_so_wherever_it_is_used(run, table
     student = api.load_model(run).student
     student.description = student.description.changed(threshold=student.description.threshold.changed(verified=False))
     model = save_checkpoint(student, tmp_path / "model.safetensors").path
-    for line in (["predict", table], ["evaluate", table, "--report", tmp_path / "report.html"]):
+    for line in (
+        ["predict", table],
+        ["evaluate", table, "--report", tmp_path / "report.html"],
+        ["evaluate", table, table],
+    ):
         assert "NOT VERIFIED" in command(*line, "--model", model).out
     assert "NOT VERIFIED" in (tmp_path / "report.html").read_text()
 

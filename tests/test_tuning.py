@@ -212,3 +212,10 @@ def test_one_held_out_positive_cannot_raise_the_threshold(run, phone, tmp_path):
 def test_a_sensitivity_that_nothing_can_set_is_refused(run, phone, tmp_path, command):
     result = command("tune", phone.parent, "--model", run, "--sensitivity", 0.99, "--out", tmp_path / "run")
     assert (result.status, "--sensitivity" in result.err, (tmp_path / "run").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("count", [1, 9])
+def test_too_few_photos_get_a_message(run, phone, tmp_path, command, count):
+    few = write_table(tmp_path / "few.csv", [{"path": phone.parent / row["path"]} for row in read_rows(phone)[:count]])
+    result = command("tune", few, "--model", run, "--out", tmp_path / "run")
+    assert (result.status, f"{count} photos to learn from" in result.err) == (2, True)

@@ -58,6 +58,8 @@ def comparison(result: Comparison) -> None:
     print(f"Flagging {' or '.join(first.positive)} at each model's threshold ({protocols}). Split: {first.split}.")
     table(["data", "domain", "model", "photos", "positive", *TITLES.values()], result.rows())
     print(_INTERVALS)
+    if unverified := dict.fromkeys(each.title for each in result.evaluations if not each.threshold_verified):
+        print(f"Thresholds NOT VERIFIED on the deployed domain: {', '.join(unverified)}.")
     if any(metrics.auroc is None for each in result.evaluations for metrics in each.domains.values()):
         print("Where the photos are of one class only, AUROC cannot be measured.")
 
