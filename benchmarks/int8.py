@@ -122,13 +122,14 @@ def rows(subject: str, work: Path) -> list[list[str]]:
     return list(map(row, files))
 
 
-if sys.argv[1:2] == ["--stock"]:
-    stock(*map(Path, sys.argv[2:]))
-elif __name__ == "__main__":
+def main(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as temporary:
-        found = (
-            row
-            for name in sys.argv[1:] or ["starter", "lite0", "mobilenetv3", "b2"]
-            for row in rows(name, Path(temporary))
-        )
+        found = (row for name in names for row in rows(name, Path(temporary)))
         print_table(["backbone", "file", "ms", "speed", "mean error", "flags kept", "gate", "made in"], found)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--stock"]:
+        stock(*map(Path, sys.argv[2:]))
+    else:
+        main(sys.argv[1:] or ["starter", "lite0", "mobilenetv3", "b2"])

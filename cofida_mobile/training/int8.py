@@ -46,7 +46,7 @@ def fit_for_int8(
 class Int8Stage(Stage):
     """Quantization-aware training against the student's own float answers. It needs no labels."""
 
-    name = "Int8"
+    name, metric = "Int8", "agreement with float"
     mixed_precision = False  # bf16 has too few bits to simulate the rounding
     result: Student
 
@@ -55,10 +55,9 @@ class Int8Stage(Stage):
     ) -> None:
         super().__init__()
         self.photos, self.recipe = photos, recipe
-        self.result = student.requires_grad_(True)
+        self.result = student
         self.original = original.requires_grad_(False)
         self.graph = graph
-        self.metric = "agreement with float" if photos.val.any() else ""
         self.plan = Int8Plan.of(self.graph, student.description.ranges)
         self.pool = np.flatnonzero(photos.train)
         self.steps_per_epoch = math.ceil(len(self.pool) / recipe.batch_size)
@@ -83,4 +82,4 @@ class Int8Stage(Stage):
             pixels = batch.pixels.to(next(self.parameters()).device)
             got = self.result.head(self.plan.simulate(self.graph, self.result.normalise(pixels)))
             errors.append((got.logits.softmax(dim=1) - self.original(pixels).logits.softmax(dim=1)).abs().amax(dim=1))
-        return 1 - torch.cat(errors).mean().item() if errors else 0.0
+        return 1 - torch.cat(errors).mean().item()
