@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+
 from cofida_mobile.export.coreml.run import open_runtimes, read_info, simulated_runtime
 from cofida_mobile.export.device.kit import read_pixels
 from cofida_mobile.export.device.verdict import Stage

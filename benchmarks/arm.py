@@ -17,13 +17,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from cofida_mobile.export.device.kit import read_pixels
-from cofida_mobile.export.exported import load_exported
 
 import cofida_mobile
 from cofida_mobile import api
 from cofida_mobile.cli import show_device
-from cofida_mobile.files import private_cache, write_atomically
+from cofida_mobile.export.device.kit import read_pixels
+from cofida_mobile.export.exported import load_exported
+from cofida_mobile.utils.files import private_cache, write_atomically
 
 PYTHON = "3.11"  # Debian 12's
 WHEELS = ("ai-edge-litert", "numpy", "pillow", "pillow-heif")

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from cofida_mobile.photos import Pixels, read_photo
+from cofida_mobile.imaging.photos import Pixels, read_photo
 
 
 def main(model: Path, folder: Path, out: Path, unit: str) -> None:

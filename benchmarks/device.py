@@ -17,18 +17,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cofida_mobile.export.device import photo_files
-from cofida_mobile.export.device.browser import await_verdict, kit_files
-from cofida_mobile.export.device.page import WEB, page_files
-from cofida_mobile.export.device.server import serving
-from cofida_mobile.export.folder import ExportFolder
-from cofida_mobile.export.parity.generated import random_lesions
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from cofida_mobile import api
 from cofida_mobile.cli import show_device
 from cofida_mobile.data import read_data
+from cofida_mobile.export.device import photo_files
+from cofida_mobile.export.device.browser import await_verdict, kit_files
+from cofida_mobile.export.device.page import WEB, page_files
+from cofida_mobile.export.device.server import serving
+from cofida_mobile.export.folder import ExportFolder
+from cofida_mobile.imaging.generated import random_lesions
 
 PHOTOS, FULL_SIZE_EVERY = 200, 10
 PICKS = 9

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import numpy as np
 import torch
 import torch.nn.functional as F
-from cofida_mobile.calibration.source_free import minimise_entropy
 from torch import Tensor, nn
 
+from cofida_mobile.calibration.tuning.source_free import minimise_entropy
 from cofida_mobile.models import Teacher
 from cofida_mobile.recipe import Recipe
-from cofida_mobile.training.learner import run_on
 from cofida_mobile.training.photos import Batch, TrainingPhotos, draw, joined
-from cofida_mobile.training.teacher import TeacherStage
+from cofida_mobile.training.stages.learner import run_on
+from cofida_mobile.training.stages.teacher import TeacherStage
 
 
 class Coral(nn.Module):

@@ -17,17 +17,17 @@ import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import Quantizer, recipe
-from cofida_mobile.export.parity import gate
-from cofida_mobile.export.quiet import quiet
-from cofida_mobile.export.tflite.run import read_info
 from common import clinical, print_table, probabilities, timed
 
 from cofida_mobile.checkpoint import load_checkpoint
 from cofida_mobile.data import read_data
-from cofida_mobile.locate import STARTER
+from cofida_mobile.export.parity import gate
+from cofida_mobile.export.quiet import quiet
+from cofida_mobile.export.tflite.run import read_info
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.inference.locate import STARTER
 from cofida_mobile.models import Student
-from cofida_mobile.photos import read_photo
-from cofida_mobile.spreadsheets import to_csv
+from cofida_mobile.reporting.spreadsheets import to_csv
 
 CALIBRATION_PHOTOS, EXPORT_PHOTOS = 128, 300
 

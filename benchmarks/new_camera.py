@@ -19,8 +19,8 @@ from PIL import Image
 from cofida_mobile import api
 from cofida_mobile.data import Sample
 from cofida_mobile.evaluation.metrics import auroc
+from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.models import Student
-from cofida_mobile.photos import read_photo
 
 PHOTOS = 50
 STARTER = api.load_model().student

@@ -23,14 +23,14 @@ from cofida_mobile.data.labels import class_indices
 from cofida_mobile.evaluation.metrics import TITLES, auroc
 from cofida_mobile.models import Network, Student, Teacher
 from cofida_mobile.recipe import Recipe, load_recipe
-from cofida_mobile.training.distillation import DistillationStage, student_of
 from cofida_mobile.training.hardware import create_accelerator
-from cofida_mobile.training.learner import LearnerStage, run_on
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pipeline import describe_teacher
 from cofida_mobile.training.protocol import visible
-from cofida_mobile.training.teacher import TeacherStage
+from cofida_mobile.training.stages.distillation import DistillationStage, student_of
+from cofida_mobile.training.stages.learner import LearnerStage, run_on
+from cofida_mobile.training.stages.teacher import TeacherStage
 
 MOBILE = "mobilenetv4_conv_small.e2400_r224_in1k"
 DOMAINS = ("dermoscopic", "clinical")

@@ -10,9 +10,9 @@ import numpy as np
 from common import clinical, data_folder, print_table, with_interval
 
 from cofida_mobile import api
-from cofida_mobile.evaluation.classifier import classify
 from cofida_mobile.evaluation.metrics import auroc
 from cofida_mobile.evaluation.robustness import STRENGTHS, classify_degraded
+from cofida_mobile.inference.classifier import classify
 
 SHORT = """
 [teacher]

@@ -10,23 +10,23 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from cofida_mobile.calibration.adaptation import Adaptation
-from cofida_mobile.calibration.imitator import Imitator
-from cofida_mobile.calibration.inputs import source_photos, target_photos
-from cofida_mobile.calibration.new_classes import with_task
-from cofida_mobile.calibration.profile import Profile
 from common import clinical, data_folder, print_table, probabilities, with_interval
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedGroupKFold
 
 from cofida_mobile import api
+from cofida_mobile.calibration.profile import Profile
+from cofida_mobile.calibration.tuning.adaptation import Adaptation
+from cofida_mobile.calibration.tuning.camera_simulator import Imitator
+from cofida_mobile.calibration.tuning.inputs import source_photos, target_photos
+from cofida_mobile.calibration.tuning.new_classes import with_task
 from cofida_mobile.data import read_data
+from cofida_mobile.data.history import History
 from cofida_mobile.data.labels import define_task
 from cofida_mobile.evaluation.metrics import auroc
-from cofida_mobile.history import History
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.imaging.statistics import measure
 from cofida_mobile.models import Student
-from cofida_mobile.photo_stats import measure
-from cofida_mobile.photos import read_photo
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pretraining import Pretrained

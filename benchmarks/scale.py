@@ -15,8 +15,8 @@ from common import data_folder, print_table, timed
 from PIL import Image
 
 from cofida_mobile.data import read_data
-from cofida_mobile.photos import read_photo
-from cofida_mobile.spreadsheets import to_csv
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.reporting.spreadsheets import to_csv
 
 TINY = """
 image_size = 32

@@ -8,14 +8,14 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cofida_mobile.export.parity.gate import Agreement
 from common import clinical, print_table, timed, with_interval
 from int8 import runner, stock_float
 
 from cofida_mobile import api
 from cofida_mobile.description import Architecture
-from cofida_mobile.evaluation.classifier import classify
 from cofida_mobile.evaluation.metrics import auroc
+from cofida_mobile.export.parity.gate import Agreement
+from cofida_mobile.inference.classifier import classify
 from cofida_mobile.models import Student
 from cofida_mobile.models.backbone import preprocessing_for
 from cofida_mobile.recipe import load_recipe

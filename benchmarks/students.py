@@ -18,11 +18,11 @@ from cofida_mobile.description import Architecture, Calibration
 from cofida_mobile.models import Student
 from cofida_mobile.models.backbone import preprocessing_for
 from cofida_mobile.recipe import load_recipe
-from cofida_mobile.training.finishing import finish
 from cofida_mobile.training.hardware import create_accelerator
-from cofida_mobile.training.learner import LearnerStage
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import Batch, TrainingPhotos, draw
+from cofida_mobile.training.post_hoc import finish
+from cofida_mobile.training.stages.learner import LearnerStage
 
 STUDENTS = {  # backbone, side, width of the head
     "lite0": ("efficientnet_lite0.ra_in1k", 224, 128),

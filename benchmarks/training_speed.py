@@ -14,25 +14,25 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from cofida_mobile.calibration.guided import GuidedStage
-from cofida_mobile.calibration.imitator import Imitator
-from cofida_mobile.calibration.profile import Profile
 from common import data_folder, print_table
 
 from cofida_mobile import api
+from cofida_mobile.calibration.profile import Profile
+from cofida_mobile.calibration.tuning.camera_simulator import Imitator
+from cofida_mobile.calibration.tuning.guided import GuidedStage
 from cofida_mobile.data import read_data
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.imaging.statistics import measure
 from cofida_mobile.models import Teacher
 from cofida_mobile.models.encoder import Encoder
-from cofida_mobile.photo_stats import measure
-from cofida_mobile.photos import read_photo
 from cofida_mobile.recipe import load_recipe
-from cofida_mobile.training.contrastive import ContrastiveStage
-from cofida_mobile.training.distillation import DistillationStage, student_of
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import Stage, fit
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pipeline import describe_teacher
-from cofida_mobile.training.teacher import TeacherStage
+from cofida_mobile.training.stages.contrastive import ContrastiveStage
+from cofida_mobile.training.stages.distillation import DistillationStage, student_of
+from cofida_mobile.training.stages.teacher import TeacherStage
 
 # Stage, recipe and steps to time. Two more come first, to warm up.
 CASES = [

@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from cofida_mobile.domains import DomainStatistics, Figure, Response
-from cofida_mobile.photo_stats import MEASURES
-from cofida_mobile.records import Record
+from cofida_mobile.imaging.domains import DomainStatistics, Figure, Response
+from cofida_mobile.imaging.statistics import MEASURES
+from cofida_mobile.utils.records import Record
 
 Triple = tuple[Figure, Figure, Figure]
 

@@ -8,9 +8,9 @@ import numpy as np
 from cofida_mobile.data import Dataset, Sample
 from cofida_mobile.data.cache import decode_all
 from cofida_mobile.description import Description
-from cofida_mobile.domains import DomainStatistics
-from cofida_mobile.files import write_atomically
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.domains import DomainStatistics
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.utils.files import write_atomically
 
 from .appearance import Appearance
 from .profile import Profile

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, model_validator
 
 from cofida_mobile.description import ImageSize
-from cofida_mobile.domains import DomainStatistics
-from cofida_mobile.files import read_text
-from cofida_mobile.records import Stored
+from cofida_mobile.imaging.domains import DomainStatistics
+from cofida_mobile.utils.files import read_text
+from cofida_mobile.utils.records import Stored
 
 from .appearance import NEW_CAMERA, Appearance, Optics, Triple, distance
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cofida_mobile.photo_stats import MEASURES
-from cofida_mobile.photos import Pixels
-from cofida_mobile.reports import BLUE, GREY, data_url, render_page
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.imaging.statistics import MEASURES
+from cofida_mobile.reporting.pages import BLUE, GREY, data_url, render_page
 
 from .profile import Profile
 

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from cofida_mobile.data import Sample
 from cofida_mobile.data.cache import each_photo
 from cofida_mobile.description import Description
-from cofida_mobile.domains import DomainStatistics
 from cofida_mobile.errors import InputError
-from cofida_mobile.photo_stats import measure
-from cofida_mobile.photos import Origin, Pixels, read_origin, read_photo
-from cofida_mobile.progress import note
+from cofida_mobile.imaging.domains import DomainStatistics
+from cofida_mobile.imaging.photos import Origin, Pixels, read_origin, read_photo
+from cofida_mobile.imaging.statistics import measure
+from cofida_mobile.utils.progress import note
 
 from .appearance import whitened
 from .profile import Profile

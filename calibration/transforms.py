@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cofida_mobile.data.augment import A
-from cofida_mobile.degradations import DEGRADATIONS, motion_blur, to_pixels
-from cofida_mobile.domains import DomainStatistics
-from cofida_mobile.photo_stats import to_lab
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.augment import A
+from cofida_mobile.imaging.degradations import DEGRADATIONS, motion_blur, to_pixels
+from cofida_mobile.imaging.domains import DomainStatistics
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.imaging.statistics import to_lab
 
 from .appearance import Appearance, Optics
 from .profile import Profile

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from .description import Description, Probabilities
 from .errors import InputError
-from .files import write_atomically
-from .header import KEY, read_header
+from .imaging.photos import Pixels
+from .inference.batches import in_lanes
 from .models import Network, Student, Teacher
-from .models.lanes import in_lanes
-from .models.moments import early_norms
-from .photos import Pixels
+from .models.batchnorm import early_norms
+from .utils.files import write_atomically
+from .utils.header import KEY, read_header
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from .choices import Protocol
-from .domains import DomainStatistics, Figure
-from .records import Record, Stored
+from .imaging.domains import DomainStatistics, Figure
+from .utils.records import Record, Stored
 
 NOT_FOR_DIAGNOSIS = "A research tool, not a medical device. Not for diagnosis."
 

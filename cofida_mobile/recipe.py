@@ -10,8 +10,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from .description import BackboneName, Fraction, ImageSize, Width
 from .errors import InputError
-from .files import read_text
-from .records import Record, explain
+from .utils.files import read_text
+from .utils.records import Record, explain
 
 BUILT_IN = Path(__file__).with_name("recipes")
 

@@ -20,8 +20,8 @@ import numpy as np
 from cofida_mobile.choices import EXPORT_SUFFIXES
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.photos import Pixels
-from cofida_mobile.records import Record
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.utils.records import Record
 
 from .info import ModelInfo
 from .quiet import quiet

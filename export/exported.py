@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cofida_mobile.description import Description, Probabilities
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 
 from .backend import BACKENDS, Runtime
 

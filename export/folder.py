@@ -9,7 +9,7 @@ from typing import Self
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
-from cofida_mobile.files import locked, sha256, write_atomically
+from cofida_mobile.utils.files import locked, sha256, write_atomically
 
 from .backend import BACKENDS, Backend
 from .parity.results import Entry, Parity

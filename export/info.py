@@ -7,8 +7,8 @@ from typing import Self
 from cofida_mobile.choices import Precision
 from cofida_mobile.description import Description
 from cofida_mobile.errors import InputError
-from cofida_mobile.photos import RESIZE_RULE
-from cofida_mobile.records import Record, Stored
+from cofida_mobile.imaging.photos import RESIZE_RULE
+from cofida_mobile.utils.records import Record, Stored
 
 KEY = "cofida_mobile"  # of the metadata entry, in both formats
 

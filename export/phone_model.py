@@ -9,8 +9,8 @@ from typing import Self
 from torch import Tensor, nn
 
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.fitting import int8_graph
 from cofida_mobile.quantization.graph import Compute, LayerGraph
+from cofida_mobile.quantization.passes import int8_graph
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.choices import Precision
-from cofida_mobile.progress import note
 from cofida_mobile.quantization.simulation import Int8Plan
+from cofida_mobile.utils.progress import note
 
 from .backend import Backend
-from .forms import Forms
 from .info import ModelInfo, Raised
+from .parity.budget import strain
 from .parity.images import ImagePool
 from .parity.judge import judge
 from .parity.results import Entry
-from .parity.strain import strain
 from .phone_model import Source
+from .variants import Forms
 
 SAFE_STRAIN = 0.7
 LEAST_SHARE = 1e-4  # of the harm; below it, every layer stays in float

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from cofida_mobile.export.parity.generated import TRAITS, draw_lesion
 from hypothesis import settings
 from PIL import Image
 
 from cofida_mobile import api, cli
+from cofida_mobile.imaging.generated import TRAITS, draw_lesion
 
 # Sums then run in one order, so the tiny models come out the same on any number of cores.
 os.environ["OMP_NUM_THREADS"] = "1"

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from cofida_mobile.calibration import adaptation
 
 from cofida_mobile import api
+from cofida_mobile.calibration.tuning import adaptation
 from cofida_mobile.training import loop, pipeline, pretraining, processes
-from cofida_mobile.training.contrastive import multi_positive_info_nce
+from cofida_mobile.training.stages.contrastive import multi_positive_info_nce
 
 table, recipe, folder = map(Path, sys.argv[1:])
 out, stages = folder / f"process{processes.RANK}", {}

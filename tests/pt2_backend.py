@@ -3,6 +3,7 @@
 from collections import Counter
 
 import torch
+
 from cofida_mobile.export.backend import Audit, Runtime
 from cofida_mobile.export.info import KEY, ModelInfo
 from cofida_mobile.export.phone_model import PhoneModel

@@ -6,19 +6,19 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from cofida_mobile.calibration.appearance import Appearance, Optics
-from cofida_mobile.calibration.profile import Profile
-from cofida_mobile.calibration.transforms import camera_transform
-from cofida_mobile.export.parity.generated import random_lesions
 from conftest import write_table
 from PIL import Image, ImageDraw
 
 from cofida_mobile import api
+from cofida_mobile.calibration.appearance import Appearance, Optics
+from cofida_mobile.calibration.profile import Profile
+from cofida_mobile.calibration.transforms import camera_transform
 from cofida_mobile.data import read_data
-from cofida_mobile.domains import DomainStatistics
 from cofida_mobile.errors import InputError
-from cofida_mobile.photo_stats import measure
-from cofida_mobile.photos import read_photo
+from cofida_mobile.imaging.domains import DomainStatistics
+from cofida_mobile.imaging.generated import random_lesions
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.imaging.statistics import measure
 
 
 @pytest.fixture(scope="module", params=["drawn", "real"])

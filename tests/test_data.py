@@ -15,7 +15,7 @@ from cofida_mobile.data.labels import class_indices, define_task
 from cofida_mobile.data.splits import with_splits
 from cofida_mobile.data.tables import read_table
 from cofida_mobile.errors import InputError
-from cofida_mobile.photos import read_photo
+from cofida_mobile.imaging.photos import read_photo
 
 
 @pytest.fixture

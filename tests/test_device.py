@@ -10,19 +10,19 @@ from urllib.parse import urlsplit
 import cv2
 import numpy as np
 import pytest
-from cofida_mobile.export.device import display_p3, page, photo_files, server
-from cofida_mobile.export.device.browser import kit_files
-from cofida_mobile.export.device.kit import read_pixels
-from cofida_mobile.export.device.results import MAX_BYTES
-from cofida_mobile.export.parity.generated import random_lesions
 from conftest import write_lesions
 from PIL import Image, ImageCms
 
 from cofida_mobile import api
 from cofida_mobile.cli import show_device
 from cofida_mobile.errors import CheckFailedError, InputError, ParityFailedError
-from cofida_mobile.files import sha256
-from cofida_mobile.photos import read_photo
+from cofida_mobile.export.device import display_p3, page, photo_files, server
+from cofida_mobile.export.device.browser import kit_files
+from cofida_mobile.export.device.kit import read_pixels
+from cofida_mobile.export.device.results import MAX_BYTES
+from cofida_mobile.imaging.generated import random_lesions
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.utils.files import sha256
 
 
 @pytest.fixture(scope="module")

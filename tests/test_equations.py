@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from torch import nn, tensor
 
 from cofida_mobile.description import Architecture, Description, Preprocessing, Task
+from cofida_mobile.inference.batches import in_lanes
 from cofida_mobile.models import Output, Student, Teacher
 from cofida_mobile.models.concepts import ConceptEmbedding
 from cofida_mobile.models.film import FiLM
-from cofida_mobile.models.lanes import in_lanes
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training import losses
 from cofida_mobile.training.ema import update_average
 from cofida_mobile.training.hardware import FastDepthwise
 from cofida_mobile.training.loop import learning_rate
-from cofida_mobile.training.teacher import consistency
+from cofida_mobile.training.stages.teacher import consistency
 
 PAPER = load_recipe("paper")
 

@@ -16,13 +16,13 @@ from sklearn.calibration import calibration_curve
 from cofida_mobile import api
 from cofida_mobile.checkpoint import read_tensors, save_checkpoint, write_tensors
 from cofida_mobile.data import read_data
+from cofida_mobile.decision.threshold import choose_threshold
 from cofida_mobile.description import Threshold
 from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.analyses import analyse, linear_cka
 from cofida_mobile.evaluation.curves import Curves
 from cofida_mobile.evaluation.metrics import TITLES, auroc, measure
-from cofida_mobile.evaluation.threshold import choose_threshold
-from cofida_mobile.training.finishing import fit_calibration
+from cofida_mobile.training.post_hoc import fit_calibration
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(1, 3)), min_size=2, max_size=40))

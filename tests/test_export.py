@@ -11,10 +11,6 @@ import pt2_backend
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
-from cofida_mobile.export import exporter
-from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
-from cofida_mobile.export.parity import gate
-from cofida_mobile.export.phone_model import PhoneModel
 from conftest import TINY_RECIPE, write_lesions
 from playwright.sync_api import sync_playwright
 
@@ -22,8 +18,12 @@ from cofida_mobile import api
 from cofida_mobile.checkpoint import save_checkpoint
 from cofida_mobile.description import NOT_FOR_DIAGNOSIS
 from cofida_mobile.errors import InputError, ParityFailedError
-from cofida_mobile.files import sha256
+from cofida_mobile.export import exporter
+from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
+from cofida_mobile.export.parity import gate
+from cofida_mobile.export.phone_model import PhoneModel
 from cofida_mobile.quantization.graph import LayerGraph
+from cofida_mobile.utils.files import sha256
 
 FILES = {"tflite": "model.tflite", "coreml": "model.mlpackage"}
 SPEC = "model.mlpackage/Data/com.apple.CoreML/model.mlmodel"

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from cofida_mobile.export.parity import gate
-from cofida_mobile.export.parity.generated import spanning_lesions
-from cofida_mobile.export.parity.results import Point
-from cofida_mobile.export.parity.strain import strain
 from scipy.special import expit
 from test_equations import described
+
+from cofida_mobile.export.parity import gate
+from cofida_mobile.export.parity.budget import strain
+from cofida_mobile.export.parity.results import Point
+from cofida_mobile.imaging.generated import spanning_lesions
 
 DESCRIPTION = described("test_resnet", 8, "student")  # its threshold is 0.5
 

@@ -5,12 +5,12 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from cofida_mobile.export.parity.generated import random_lesions
 from PIL import Image, ImageCms, ImageOps
 
 from cofida_mobile.errors import InputError
-from cofida_mobile.photo_stats import MEASURES, measure
-from cofida_mobile.photos import read_origin, read_photo
+from cofida_mobile.imaging.generated import random_lesions
+from cofida_mobile.imaging.photos import read_origin, read_photo
+from cofida_mobile.imaging.statistics import MEASURES, measure
 
 
 @pytest.fixture(scope="module")

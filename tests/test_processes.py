@@ -8,7 +8,7 @@ import torch
 from conftest import QUICK_RECIPE, write_lesions
 
 from cofida_mobile import api
-from cofida_mobile.training.contrastive import multi_positive_info_nce
+from cofida_mobile.training.stages.contrastive import multi_positive_info_nce
 
 TWO_PROCESSES = [
     sys.executable,

@@ -3,19 +3,19 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
-from cofida_mobile.export.parity.generated import random_lesions
 from hypothesis import given
 from hypothesis import strategies as st
 from test_equations import described
 
 from cofida_mobile import api
+from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.equalisation import equalise, gated
-from cofida_mobile.quantization.fitting import without_wild
+from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
+from cofida_mobile.quantization.gptq import round_weights
 from cofida_mobile.quantization.graph import LayerGraph
-from cofida_mobile.quantization.mixing import cheapest_layers, float_costs
+from cofida_mobile.quantization.passes import without_wild
 from cofida_mobile.quantization.ranges import choose_ranges
-from cofida_mobile.quantization.rounding import round_weights
 from cofida_mobile.quantization.sensitivity import measure_harm
 from cofida_mobile.quantization.simulation import Int8Plan, grid, round_activation, round_weight
 

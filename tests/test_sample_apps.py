@@ -11,17 +11,17 @@ import numpy as np
 import pytest
 import tree_sitter_kotlin
 import tree_sitter_swift
-from cofida_mobile.export.device.page import WEB
-from cofida_mobile.export.device.results import Results, Run
-from cofida_mobile.export.info import KEY, ModelInfo
-from cofida_mobile.export.parity.generated import random_lesions
-from cofida_mobile.export.tflite.run import read_info
 from PIL import Image
 from pydantic.alias_generators import to_camel
 from tree_sitter import Language, Parser
 
-from cofida_mobile.photo_stats import MEASURES, measure
-from cofida_mobile.photos import RESIZE_RULE
+from cofida_mobile.export.device.page import WEB
+from cofida_mobile.export.device.results import Results, Run
+from cofida_mobile.export.info import KEY, ModelInfo
+from cofida_mobile.export.tflite.run import read_info
+from cofida_mobile.imaging.generated import random_lesions
+from cofida_mobile.imaging.photos import RESIZE_RULE
+from cofida_mobile.imaging.statistics import MEASURES, measure
 
 APPS = Path(__file__).parents[1] / "sample_app"
 KOTLIN = APPS / "android/app/src/main/kotlin/org/example/cofida"

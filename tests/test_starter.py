@@ -1,5 +1,5 @@
 from cofida_mobile import api
-from cofida_mobile.locate import STARTER
+from cofida_mobile.inference.locate import STARTER
 
 
 def test_the_first_command_needs_no_data_and_stays_in_int8(tmp_path):

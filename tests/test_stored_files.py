@@ -15,21 +15,21 @@ import numpy as np
 import openpyxl
 import pytest
 import tomli_w
-from cofida_mobile.calibration.appearance import Appearance
-from cofida_mobile.calibration.profile import Profile
-from cofida_mobile.calibration.source_free import adapt
-from cofida_mobile.calibration.survey import deployed_statistics
-from cofida_mobile.calibration.transforms import camera_transform
-from cofida_mobile.export.device.results import Results
-from cofida_mobile.export.info import ModelInfo
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cofida_mobile import api
+from cofida_mobile.calibration.appearance import Appearance
+from cofida_mobile.calibration.profile import Profile
+from cofida_mobile.calibration.survey import deployed_statistics
+from cofida_mobile.calibration.transforms import camera_transform
+from cofida_mobile.calibration.tuning.source_free import adapt
 from cofida_mobile.checkpoint import identity_of, read_tensors, write_tensors
+from cofida_mobile.data.history import History
 from cofida_mobile.data.tables import read_table
-from cofida_mobile.history import History
-from cofida_mobile.photos import read_photo
+from cofida_mobile.export.device.results import Results
+from cofida_mobile.export.info import ModelInfo
+from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.recipe import load_recipe
 
 ODD_VALUES = ["", "x", -1, 0, 1e308, 10**30, float("nan"), True, [], [1], [[1]], {}, {"x": 1}]

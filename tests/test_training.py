@@ -18,10 +18,10 @@ from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.models.film import Concatenation
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.guide import concept_guide
-from cofida_mobile.training.learner import LearnerStage
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.protocol import choose_domains, visible
-from cofida_mobile.training.teacher import TeacherStage
+from cofida_mobile.training.stages.learner import LearnerStage
+from cofida_mobile.training.stages.teacher import TeacherStage
 
 
 def written(path, text):

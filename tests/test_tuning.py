@@ -6,18 +6,18 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from cofida_mobile.calibration.appearance import Optics
-from cofida_mobile.calibration.likeness import Likeness
-from cofida_mobile.calibration.objective import guided_loss
-from cofida_mobile.export.parity.generated import random_lesions
 from conftest import TINY_RECIPE, read_rows, write_lesions, write_table
 from PIL import Image
 
 from cofida_mobile import api
+from cofida_mobile.calibration.appearance import Optics
+from cofida_mobile.calibration.tuning.camera_model import Likeness
+from cofida_mobile.calibration.tuning.objective import guided_loss
 from cofida_mobile.checkpoint import load_checkpoint
-from cofida_mobile.history import History
-from cofida_mobile.training.contrastive import multi_positive_info_nce
+from cofida_mobile.data.history import History
+from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.training.pretraining import Pretrained
+from cofida_mobile.training.stages.contrastive import multi_positive_info_nce
 
 TUNING = (
     TINY_RECIPE + "[tune]\nsteps = 60\nunlabelled_factor = 1\n[pretrain]\nepochs = 2\nreconstruction_weight = 0.5\n"

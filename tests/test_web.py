@@ -9,21 +9,21 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from PIL import Image, ImageFilter
+from playwright.sync_api import expect, sync_playwright
+
+from cofida_mobile import api
+from cofida_mobile.errors import CheckFailedError, ParityFailedError
 from cofida_mobile.export.device import photo_files
 from cofida_mobile.export.device.browser import await_verdict, kit_files
 from cofida_mobile.export.device.judge import MAX_PIXEL_ERROR
 from cofida_mobile.export.device.page import WEB, page_files
 from cofida_mobile.export.device.server import serving
 from cofida_mobile.export.folder import ExportFolder
-from cofida_mobile.export.parity.generated import random_lesions
 from cofida_mobile.export.tflite.run import read_info
-from PIL import Image, ImageFilter
-from playwright.sync_api import expect, sync_playwright
-
-from cofida_mobile import api
-from cofida_mobile.errors import CheckFailedError, ParityFailedError
-from cofida_mobile.photo_stats import MEASURES, measure
-from cofida_mobile.photos import read_photo
+from cofida_mobile.imaging.generated import random_lesions
+from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.imaging.statistics import MEASURES, measure
 
 pytestmark = pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("npm")), reason="needs Chromium and npm")
 expect.set_options(timeout=60_000)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from ..errors import InputError
-from ..locate import is_exported, locate_model, name_of
+from ..inference.locate import is_exported, locate_model, name_of
 
 if TYPE_CHECKING:
     from ..checkpoint import Checkpoint
@@ -48,7 +48,7 @@ def open_checkpoint(model: PathLike | None, role: str = "student") -> Checkpoint
 
 
 def announce(path: Path, identity: str, runtime: str) -> None:
-    from ..progress import note
+    from ..utils.progress import note
 
     note(f"Model: {name_of(path, identity)}, by {runtime}")
 

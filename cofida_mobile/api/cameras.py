@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
-from ..locate import locate_model
+from ..inference.locate import locate_model
 from .arguments import (
     PathLike,
     announce,
@@ -22,7 +22,7 @@ from .arguments import (
 
 if TYPE_CHECKING:
     from ..calibration.profile import Profile
-    from ..calibration.tuning import Tuned
+    from ..calibration.tuning.tune import Tuned
 
 
 def calibrate(
@@ -40,8 +40,8 @@ def calibrate(
     from ..data import read_data
     from ..data.folders import photos_in
     from ..description import Description
-    from ..files import sha256
-    from ..header import read_header
+    from ..utils.files import sha256
+    from ..utils.header import read_header
 
     out = Path(out)
     if out.suffix.lower() == ".html" or meta_domains < 1:
@@ -73,7 +73,7 @@ def tune(
 ) -> Tuned:
     """Tune a student to a new camera's photos. A model that is measured to be worse is not written."""
     from ..calibration.profile import Profile
-    from ..calibration.tuning import tune
+    from ..calibration.tuning.tune import tune
     from ..data import read_data
     from ..training.run_folder import RunFolder
 

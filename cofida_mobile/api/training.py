@@ -115,7 +115,7 @@ def concepts(
     check_free(out, overwrite)
     from ..concepts.table import score
     from ..data import read_data
-    from ..files import write_atomically
+    from ..utils.files import write_atomically
 
     dataset = read_data(Path(data))
     scored, text = score(_open_scorer(scorer, concepts), dataset, Path(out))
@@ -126,8 +126,8 @@ def concepts(
 def _open_scorer(scorer: PathLike, concepts: PathLike | None) -> Scorer:
     from ..concepts.monet import MILK10K_CONCEPTS, MonetScorer
     from ..concepts.starter import StarterScorer
-    from ..files import read_text
-    from ..progress import note
+    from ..utils.files import read_text
+    from ..utils.progress import note
 
     if scorer == "starter":
         if concepts:
@@ -164,7 +164,7 @@ def import_classifier(
     check_free(out, overwrite)
     from ..checkpoint import save_checkpoint
     from ..data import read_data
-    from ..importing import as_student, learn_camera
+    from ..training.importing import as_student, learn_camera
 
     student = as_student(model, classes, as_texts(positive), size, mean, std, threshold, as_texts(terms))
     if data:

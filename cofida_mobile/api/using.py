@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..choices import SplitChoice
 from ..errors import InputError
-from ..locate import is_exported, locate_model
+from ..inference.locate import is_exported, locate_model
 from .arguments import (
     PathLike,
     announce,
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
     from ..checkpoint import Checkpoint
     from ..data import Dataset
     from ..evaluation.analyses import Analyses
-    from ..evaluation.classifier import Classifier
     from ..evaluation.comparison import Comparison
     from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
-    from ..evaluation.predict import Predictions
+    from ..inference.classifier import Classifier
+    from ..inference.predict import Predictions
 
 
 def load_model(model: PathLike | None = None) -> Classifier:
@@ -48,8 +48,8 @@ def predict(
     photos: PathLike | Sequence[PathLike], *, model: PathLike | None = None, csv: PathLike | None = None
 ) -> Predictions:
     """Classify photos, and the photos in folders and tables."""
-    from ..evaluation.predict import predict
-    from ..files import write_atomically
+    from ..inference.predict import predict
+    from ..utils.files import write_atomically
 
     check_result_file(csv, ".csv")
     predictions = predict(load_model(model), as_paths(photos))
@@ -81,7 +81,7 @@ def evaluate(
     analyses = None
     if teacher:
         from ..evaluation.analyses import analyse
-        from ..progress import silenced
+        from ..utils.progress import silenced
 
         with silenced():  # the evaluation itself says the same
             student, photos = open_checkpoint(model).student, labelled(unmet(classifier, dataset, split)[0])[0]
@@ -132,7 +132,7 @@ def _write_results(
     report: PathLike | None,
     analyses: Analyses | None = None,
 ) -> None:
-    from ..files import write_atomically, write_json
+    from ..utils.files import write_atomically, write_json
 
     if json:
         write_json(Path(json), asdict(figures))
@@ -155,6 +155,6 @@ def threshold(
     check_sensitivity(sensitivity)
     check_free(out, overwrite)
     from ..data import read_data
-    from ..evaluation.rethreshold import rethreshold
+    from ..decision.rethreshold import rethreshold
 
     return rethreshold(open_checkpoint(model), read_data(Path(data)), sensitivity, domain, Path(out))

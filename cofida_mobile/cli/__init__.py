@@ -6,8 +6,8 @@ import re
 import sys
 import warnings
 
-from ..allocator import collect_seldom, keep_freed_memory
 from ..errors import CheckFailedError, InputError
+from ..utils.allocator import collect_seldom, keep_freed_memory
 from . import cameras, commands, exporting  # noqa: F401 (importing them registers their commands)
 from .app import app
 
@@ -19,7 +19,7 @@ def main() -> None:
         warnings.simplefilter("ignore")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":  # under torchrun, one process speaks
-        from ..progress import console
+        from ..utils.progress import console
 
         sys.stdout, console.quiet = io.StringIO(), True
     keep_freed_memory()

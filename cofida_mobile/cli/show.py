@@ -11,14 +11,14 @@ from ..errors import ParityFailedError
 
 if TYPE_CHECKING:
     from ..calibration.profile import Profile
-    from ..calibration.tuning import Tuned
+    from ..calibration.tuning.tune import Tuned
     from ..checkpoint import Checkpoint
     from ..concepts.table import Scored
     from ..evaluation.comparison import Comparison
     from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
-    from ..evaluation.predict import Predictions
     from ..export.parity.results import Parity
+    from ..inference.predict import Predictions
     from ..training.pipeline import Run
 
 _MAIN_FIGURES = ("auroc", "recall", "specificity", "accuracy", "macro_f1")

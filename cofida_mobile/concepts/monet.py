@@ -17,7 +17,7 @@ from torch import Tensor
 from ..data import Sample
 from ..data.cache import batched, each_photo
 from ..errors import InputError
-from ..photos import read_centre
+from ..imaging.photos import read_centre
 from ..training.hardware import create_accelerator
 
 HUB_NAME = "chanwkim/monet"

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from ..checkpoint import load_checkpoint, read_tensors
 from ..data import Sample
 from ..data.cache import batched, decode_all
-from ..locate import STARTER
+from ..inference.locate import STARTER
 from ..models import Student
-from ..records import Stored
+from ..utils.records import Stored
 
 HEAD = STARTER.with_name("concepts.safetensors")
 TERMS = "Concept scores from a model trained on MILK10k (CC BY-NC 4.0): non-commercial use only."

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..data import Dataset, Sample
 from ..data.plain_table import BOX, CONCEPT, TERMS_SEPARATOR
 from ..errors import CheckFailedError
-from ..spreadsheets import path_cell, text_cell, to_csv
+from ..reporting.spreadsheets import path_cell, text_cell, to_csv
 
 
 class Scorer(Protocol):

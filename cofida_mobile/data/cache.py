@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 
 from ..errors import InputError, refuse
-from ..files import private_cache
-from ..parallel import CORES, in_threads
-from ..photos import Pixels, read_photo_at
-from ..progress import track
+from ..imaging.photos import Pixels, read_photo_at
+from ..utils.files import private_cache
+from ..utils.progress import track
+from ..utils.threads import CORES, in_threads
 from .samples import Sample
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from ..errors import InputError, refuse
-from ..photos import SUFFIXES
-from ..progress import note
+from ..imaging.photos import SUFFIXES
+from ..utils.progress import note
 from .diagnoses import canonical
 from .samples import Dataset, Sample
 from .splits import SPLIT_NAMES

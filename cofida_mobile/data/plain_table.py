@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import InputError
-from ..photos import SUFFIXES, Box
-from ..progress import note
+from ..imaging.photos import SUFFIXES, Box
+from ..utils.progress import note
 from .diagnoses import canonical
 from .folders import path_finder
 from .samples import DEFAULT_DOMAIN, Dataset, Sample

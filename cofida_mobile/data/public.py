@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path, PureWindowsPath
 
-from ..photos import SUFFIXES
-from ..progress import note
+from ..imaging.photos import SUFFIXES
+from ..utils.progress import note
 from .diagnoses import DIAGNOSES, canonical
 from .folders import walk
 from .samples import Dataset, Sample

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import InputError, refuse
-from ..files import sha256
-from ..parallel import in_threads
-from ..photos import Box
+from ..imaging.photos import Box
+from ..utils.files import sha256
+from ..utils.threads import in_threads
 
 Split = Literal["train", "val", "test"]
 DEFAULT_DOMAIN = "all"

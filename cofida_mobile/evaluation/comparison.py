@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from ..choices import SplitChoice
 from ..data import Dataset
 from ..errors import InputError
-from .classifier import Classifier
+from ..inference.classifier import Classifier
 from .evaluate import Evaluation, evaluate
 from .metrics import TITLES, Metrics
 

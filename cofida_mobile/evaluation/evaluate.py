@@ -6,14 +6,14 @@ import numpy as np
 
 from ..choices import Protocol, SplitChoice
 from ..data import Dataset
+from ..data.history import History
 from ..data.labels import class_indices
 from ..data.splits import lesion_numbers, refuse_contradicting_copies, with_splits
 from ..description import Probabilities
 from ..errors import InputError
-from ..history import History
-from ..locate import is_exported
-from ..progress import note
-from .classifier import Classifier, classify
+from ..inference.classifier import Classifier, classify
+from ..inference.locate import is_exported
+from ..utils.progress import note
 from .curves import Curves
 from .metrics import Metrics, measure
 from .robustness import Degraded, classify_degraded

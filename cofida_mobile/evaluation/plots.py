@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..figures import canvas, embedded
-from ..reports import AMBER, BLUE, GREY, RED
+from ..reporting.pages import AMBER, BLUE, GREY, RED
+from ..reporting.plots import canvas, embedded
 from .curves import Curves
 from .metrics import Metrics
 from .robustness import Degraded

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..reports import render_page
+from ..reporting.pages import render_page
 from . import plots
 from .comparison import Comparison
 from .metrics import TITLES

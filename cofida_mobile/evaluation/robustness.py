@@ -7,9 +7,9 @@ import numpy as np
 
 from ..data import Sample
 from ..data.cache import decode_all
-from ..degradations import degrade
 from ..description import Probabilities
-from .classifier import Classifier, answer, with_samples
+from ..imaging.degradations import degrade
+from ..inference.classifier import Classifier, answer, with_samples
 from .metrics import Metrics
 
 # Blur is in pixels at an input size of 192, noise in levels of 255, and overexposure in stops.

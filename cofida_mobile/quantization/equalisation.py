@@ -16,10 +16,10 @@ from torch import Tensor
 
 from ..description import Gates
 from ..errors import InputError
-from ..minimising import minimise
 from ..models import Student
-from ..progress import track
-from .gating import GATES, REACH, carry_gain_through, storable
+from ..utils.lbfgs import minimise
+from ..utils.progress import track
+from .activation_gains import GATES, REACH, carry_gain_through, storable
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
 from .sensitivity import effect, outputs_and_slopes

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..models import Student
-from ..progress import track
-from .gating import GATES, REACH, Ungain
+from ..utils.progress import track
+from .activation_gains import GATES, REACH, Ungain
 from .graph import INPUT, LayerGraph
 from .sensitivity import outputs_and_slopes
 from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..models import Student
-from .gating import GATES
+from .activation_gains import GATES
 from .graph import LayerGraph
 from .layers import WeightedLayer
 from .simulation import Range, round_activation, round_weight, rounded_tensors

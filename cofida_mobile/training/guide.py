@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..minimising import minimise
+from ..utils.lbfgs import minimise
 from . import losses
 from .photos import TrainingPhotos
 

@@ -9,7 +9,7 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ..allocator import keep_freed_memory
+from ..utils.allocator import keep_freed_memory
 from . import processes
 
 

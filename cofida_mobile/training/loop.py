@@ -17,9 +17,9 @@ from torch import Tensor, nn
 
 from ..checkpoint import read_tensors, write_tensors
 from ..errors import CheckFailedError
-from ..parallel import CORES, in_threads
-from ..progress import note, track
 from ..recipe import Schedule
+from ..utils.progress import note, track
+from ..utils.threads import CORES, in_threads
 from . import processes
 from .hardware import FastDepthwise
 

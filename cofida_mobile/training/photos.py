@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..data import Dataset
-from ..data.augment import augment
 from ..data.cache import BATCH, PhotoCache
 from ..data.labels import UNLABELLED, class_indices
 from ..data.splits import lesion_numbers
 from ..description import Task
-from ..photos import Pixels
+from ..imaging.augment import augment
+from ..imaging.photos import Pixels
 from ..recipe import Augmentation
 
 Indices = NDArray[np.intp]

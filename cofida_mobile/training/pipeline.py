@@ -11,25 +11,25 @@ import torch
 from ..checkpoint import Checkpoint
 from ..choices import Protocol
 from ..data import Dataset
+from ..data.history import History
 from ..data.labels import define_task
 from ..description import Architecture, Description, Threshold
 from ..errors import InputError
 from ..evaluation.metrics import Metrics
-from ..history import History
 from ..models import Network, Teacher
 from ..models.backbone import create_backbone, preprocessing_for
-from ..progress import note
 from ..recipe import Recipe, Schedule
-from .distillation import DistillationStage, student_of
-from .finishing import deployed_moments, domain_statistics, finish
+from ..utils.progress import note
 from .hardware import create_accelerator
-from .int8 import fit_for_int8
 from .loop import Stage, fit
 from .photos import TrainingPhotos
+from .post_hoc import deployed_moments, domain_statistics, finish
 from .pretraining import Pretrained
 from .protocol import check_enough, choose_domains, visible
 from .run_folder import RunFolder, RunWriter, inputs_of
-from .teacher import TeacherStage
+from .stages.distillation import DistillationStage, student_of
+from .stages.qat import fit_for_int8
+from .stages.teacher import TeacherStage
 
 
 @dataclass(frozen=True)

@@ -9,22 +9,22 @@ from torch import Tensor
 
 from ..checkpoint import Checkpoint, identity_of_content, read_tensors
 from ..data import Dataset
+from ..data.history import History
 from ..data.splits import with_splits
 from ..description import NOT_FOR_DIAGNOSIS, BackboneName
 from ..errors import InputError
-from ..files import sha256
-from ..history import History
 from ..models import Network
 from ..models.backbone import preprocessing_for
 from ..models.encoder import Encoder
-from ..progress import note
 from ..recipe import Recipe
-from ..records import Stored
-from .contrastive import ContrastiveStage
+from ..utils.files import sha256
+from ..utils.progress import note
+from ..utils.records import Stored
 from .hardware import create_accelerator
 from .loop import fit
 from .photos import TrainingPhotos
 from .run_folder import RunFolder, inputs_of
+from .stages.contrastive import ContrastiveStage
 
 
 class _Description(Stored):

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ..checkpoint import Checkpoint, identity_of_content, parse_checkpoint, serialised
 from ..data import Dataset
+from ..data.history import History
 from ..errors import InputError
-from ..files import locked, write_atomically, write_json
-from ..history import History
 from ..models import Network
 from ..recipe import Recipe
+from ..utils.files import locked, write_atomically, write_json
 from . import processes
 
 FORMAT = 1

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 
 from ..backend import Runtime, Tracer
 from ..info import KEY, ModelInfo

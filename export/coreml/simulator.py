@@ -15,7 +15,7 @@ from torch import Tensor
 
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 
 from .operations import OPERATIONS
 from .package import Package

@@ -9,8 +9,8 @@ from typing import Any
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset
 from cofida_mobile.errors import CheckFailedError, InputError, ParityFailedError
-from cofida_mobile.files import private_cache
-from cofida_mobile.progress import note
+from cofida_mobile.utils.files import private_cache
+from cofida_mobile.utils.progress import note
 
 from ..folder import ExportFolder
 from .judge import judge

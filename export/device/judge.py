@@ -9,7 +9,7 @@ from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.choices import Precision
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import CheckFailedError, ParityFailedError
-from cofida_mobile.files import sha256, write_atomically
+from cofida_mobile.utils.files import sha256, write_atomically
 
 from ..folder import ExportFolder
 from ..parity.gate import Agreement, Check

@@ -15,11 +15,11 @@ from cofida_mobile.data import Dataset, Sample
 from cofida_mobile.data.cache import batched
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.files import sha256, write_atomically
-from cofida_mobile.parallel import in_threads
-from cofida_mobile.photos import Pixels, read_photo
-from cofida_mobile.progress import note, track
-from cofida_mobile.records import Record, Stored
+from cofida_mobile.imaging.photos import Pixels, read_photo
+from cofida_mobile.utils.files import sha256, write_atomically
+from cofida_mobile.utils.progress import note, track
+from cofida_mobile.utils.records import Record, Stored
+from cofida_mobile.utils.threads import in_threads
 
 from ..folder import ExportFolder
 from ..parity.gate import CLEAR_MARGIN, MIN_EACH_SIDE, MIN_IMAGES

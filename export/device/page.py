@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from cofida_mobile.errors import InputError
-from cofida_mobile.files import private_cache, sha256
-from cofida_mobile.progress import note
+from cofida_mobile.utils.files import private_cache, sha256
+from cofida_mobile.utils.progress import note
 
 from .server import serving
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image
 
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 
 from . import display_p3
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from cofida_mobile.description import Fraction
 from cofida_mobile.errors import InputError
-from cofida_mobile.records import Record, Stored
+from cofida_mobile.utils.records import Record, Stored
 
 MAX_BYTES = 8_000_000
 TOO_LARGE = f"results are limited to {MAX_BYTES // 10**6} MB"

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 
 from cofida_mobile.errors import InputError
-from cofida_mobile.progress import note
+from cofida_mobile.utils.progress import note
 
 from .results import MAX_BYTES, TOO_LARGE
 

@@ -3,7 +3,7 @@
 from typing import Literal, Self
 
 from cofida_mobile.choices import Precision
-from cofida_mobile.records import Record, Stored
+from cofida_mobile.utils.records import Record, Stored
 
 from ..parity import gate
 from ..parity.gate import MIN_EACH_SIDE, MIN_IMAGES, Agreement, Check, Verdict

@@ -6,7 +6,7 @@ import numpy as np
 
 from cofida_mobile.choices import Precision
 from cofida_mobile.description import Description, Probabilities
-from cofida_mobile.records import Record
+from cofida_mobile.utils.records import Record
 
 MIN_IMAGES = 200
 MIN_EACH_SIDE = 30

@@ -10,14 +10,14 @@ import numpy as np
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset, Sample
 from cofida_mobile.data.cache import PhotoCache, batched
+from cofida_mobile.data.history import History
 from cofida_mobile.data.splits import lesions
 from cofida_mobile.description import Probabilities, Scores
-from cofida_mobile.history import History
-from cofida_mobile.photos import Pixels
-from cofida_mobile.progress import note, track
+from cofida_mobile.imaging.generated import spanning_lesions
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.utils.progress import note, track
 
 from .gate import MIN_EACH_SIDE, MIN_IMAGES
-from .generated import spanning_lesions
 
 SET_ASIDE = 64
 _JUDGED_SEED, _SET_ASIDE_SEED = 1, 2

@@ -7,7 +7,7 @@ import numpy as np
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.description import Description, Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.files import sha256
+from cofida_mobile.utils.files import sha256
 
 from ..backend import Backend
 from ..phone_model import Source

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from cofida_mobile.choices import Precision
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.quantization.layers import WeightedLayer
 
 from ..backend import Tracer, tensor_name

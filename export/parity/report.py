@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from cofida_mobile.figures import canvas, embedded
-from cofida_mobile.reports import AMBER, BLUE, GREY, RED, render_page
+from cofida_mobile.reporting.pages import AMBER, BLUE, GREY, RED, render_page
+from cofida_mobile.reporting.plots import canvas, embedded
 
 from .gate import CLEAR_MARGIN
 from .results import Entry, Parity, Point

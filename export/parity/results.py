@@ -3,7 +3,7 @@
 from typing import Literal
 
 from cofida_mobile.choices import Precision
-from cofida_mobile.records import Record, Stored
+from cofida_mobile.utils.records import Record, Stored
 
 from ..backend import Audit
 from ..info import Raised

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.quantization.simulation import Range
 
 from ..backend import tensor_name

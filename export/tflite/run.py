@@ -9,7 +9,7 @@ from ai_edge_litert import interpreter as litert
 
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.photos import Pixels
+from cofida_mobile.imaging.photos import Pixels
 
 from ..backend import Runtime, Tracer
 from ..info import KEY, ModelInfo

@@ -9,11 +9,11 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
 from ai_edge_quantizer import Quantizer, qtyping
 
+from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.quantization.simulation import Int8Plan
 
 from ..backend import tensor_name
 from ..info import KEY, ModelInfo
-from ..parity.generated import random_lesions
 from ..phone_model import PhoneModel, Source
 from ..quiet import quiet
 from .flatbuffer import operation_name

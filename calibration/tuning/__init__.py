@@ -1,0 +1,1 @@
+"""The ways to adapt a student to a new camera."""

@@ -1,0 +1,59 @@
+"""Sorting out what `tune` was given: the task, the new camera's photos, and the useful part of the source."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cofida_mobile.data import Dataset
+from cofida_mobile.data.diagnoses import canonical
+from cofida_mobile.data.history import History
+from cofida_mobile.data.labels import class_indices, define_task
+from cofida_mobile.data.splits import with_splits
+from cofida_mobile.description import Description, Task
+from cofida_mobile.errors import InputError
+from cofida_mobile.utils.progress import note
+
+SOURCE_PHOTOS = {"train": 3000, "val": 1000}  # more would not be seen in a run of minutes
+
+
+def choose_task(data: Dataset, old: Task, positive: Sequence[str], every_class: bool) -> Task:
+    wanted = tuple(map(canonical, positive)) or old.positive
+    if every_class or wanted != old.positive:
+        return define_task(data, wanted, every_class)
+    try:
+        class_indices(data, old)
+    except InputError as error:
+        raise InputError(
+            f"{error}. State a new task with --positive or --every-class, or ignore the labels with --unlabelled"
+        ) from None
+    return old
+
+
+def target_photos(data: Dataset, history: History) -> Dataset:
+    """Labelled photos are split 70:15:15. With no labels there is nothing to hold out."""
+    if any(sample.label for sample in data.samples):
+        data = with_splits(history.with_its_splits(data))
+    else:
+        data = data.all_in("train")
+    return data.having(replace(sample, concepts=()) for sample in data.samples)
+
+
+def source_photos(data: Dataset, model: Description, task: Task, history: History, target: Dataset) -> Dataset:
+    """The source's photos of the domain that the model was made for, and none of the new camera's lesions."""
+    class_indices(data, task)
+    if not any(sample.label for sample in data.samples):
+        raise InputError(f"{data.origin}: the source needs labels")
+    data = with_splits(history.with_its_splits(data))
+    shared = History.of(target.samples, "train").uses(data)
+    home = next((name for name in (model.deployed_on, model.made_for) if name in data.domains), None)
+    usable = [s for s, use in zip(data.samples, shared, strict=True) if not use and home in (None, s.domain)]
+    usable.sort(key=lambda sample: sample.digest)
+    parts = [[s for s in usable if s.split == split][:limit] for split, limit in SOURCE_PHOTOS.items()]
+    if not all(parts):
+        raise InputError(
+            f"{data.origin}: besides the new camera's lesions, it has too few photos to train and validate on"
+        )
+    note(
+        f"Source: {len(parts[0])} training and {len(parts[1])} validation photos"
+        + (f" of its {home} domain." if home else ".")
+    )
+    return data.having(replace(sample, concepts=()) for part in parts for sample in part)

@@ -1,0 +1,94 @@
+"""Giving a student other classes, before its features are tuned."""
+
+import copy
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cofida_mobile.description import Calibration, Task
+from cofida_mobile.models import Student
+from cofida_mobile.quantization.sensitivity import log_odds
+from cofida_mobile.recipe import Recipe
+from cofida_mobile.training import losses
+from cofida_mobile.training.photos import Batch, TrainingPhotos
+from cofida_mobile.training.stages.learner import class_weights
+
+PHOTOS = 1500  # of each set
+_LEARNING_RATE = 5e-3
+_BATCH = 64
+
+
+def with_task(original: Student, task: Task) -> Student:
+    """A copy for `task`. Each class starts from the row of the old class that held its label."""
+    student, old = copy.deepcopy(original), original.description.task
+    if task != old:
+        student.description = student.description.changed(task=task, calibration=Calibration())
+        last = student.classifier[-1]
+        rest = next(index for index, name in enumerate(old.classes) if name not in old.positive)
+        rows = [old.classes.index(old.labels[name]) if name in old.labels else rest for name in task.classes]
+        shared = torch.tensor([rows.count(row) for row in rows])  # classes that split one share its probability
+        weight, bias = last.get_parameter("weight")[rows], last.get_parameter("bias")[rows] - shared.log()
+        with torch.random.fork_rng(devices=[]):
+            student.classifier[-1] = torch.nn.Linear(weight.shape[1], len(rows))
+        student.classifier[-1].load_state_dict({"weight": weight, "bias": bias})
+    return student
+
+
+def drift(student: Student, logits: Tensor, original: Student, old_logits: Tensor) -> Tensor:
+    """How far the log-odds of a flag have moved from the old model's.
+
+    Other classes bring other priors, and a threshold of their own, so there an offset is no fault.
+    """
+    old, new = original.description.task, student.description.task
+    if old.positive != new.positive:
+        return logits.new_zeros(())
+    moved = log_odds(student, logits) - log_odds(original, old_logits)
+    return moved.square().mean() if old == new else moved.var()
+
+
+def refit_classifier(
+    student: Student, original: Student, target: TrainingPhotos, source: TrainingPhotos | None, recipe: Recipe
+) -> None:
+    """Hundreds of steps on stored features take seconds, and spare the backbone a wrong classifier's gradients."""
+    settings, random = recipe.tune, np.random.default_rng(recipe.seed)
+    labelled = target.some(target.train & target.labelled, PHOTOS)
+    parts = np.array_split(labelled, -(-len(labelled) // 16))
+    views = (target.augmented(part, recipe.weak, random) for part in parts)
+    sets = [
+        (
+            *_stored(student, original, [*target.plain(labelled), *views]),
+            class_weights(target, student, recipe.focal_alpha),
+        )
+    ]
+    if source:
+        stored = _stored(student, original, source.plain(source.some(source.train, PHOTOS)))
+        sets.append((*stored, class_weights(source, student, recipe.focal_alpha)))
+
+    torch.manual_seed(recipe.seed)
+    optimizer = torch.optim.Adam(student.classifier.requires_grad_(True).parameters(), fused=True)
+    for step in range(settings.classifier_steps):
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / settings.classifier_steps)
+        for number, (u, old_logits, classes, alpha) in enumerate(sets):
+            rows = torch.randint(len(u), (_BATCH,))
+            logits = student.classifier(F.dropout(u[rows], 0.2))
+            loss = settings.label_weight * losses.focal(logits, classes[rows], alpha, recipe.focal_gamma)
+            if number:  # the source
+                loss = loss + settings.answer_anchor * drift(student, logits, original, old_logits[rows])
+            loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+@torch.no_grad()
+def _stored(student: Student, original: Student, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
+    """The student's edited features, the old model's logits, and the classes."""
+    same = all(map(torch.equal, student.backbone.parameters(), original.backbone.parameters()))
+    rows = []
+    for batch in batches:
+        output = student(batch.pixels)
+        rows.append((output.u, (original.head(output.v) if same else original(batch.pixels)).logits, batch.classes))
+    u, logits, classes = map(torch.cat, zip(*rows, strict=True))
+    return u, logits, classes

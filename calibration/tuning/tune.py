@@ -1,0 +1,178 @@
+"""`tune`: pick the case, adapt, renew the int8 ranges and the threshold, and keep the result only if it is no worse."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from cofida_mobile.checkpoint import Checkpoint
+from cofida_mobile.data import Dataset
+from cofida_mobile.data.cache import PhotoCache
+from cofida_mobile.data.history import History
+from cofida_mobile.description import Description, Threshold
+from cofida_mobile.errors import CheckFailedError, InputError
+from cofida_mobile.models import Student
+from cofida_mobile.recipe import Recipe
+from cofida_mobile.training.photos import TrainingPhotos
+from cofida_mobile.training.pretraining import Pretrained
+from cofida_mobile.training.run_folder import RunFolder, inputs_of
+from cofida_mobile.utils.progress import note
+from cofida_mobile.utils.threads import in_threads
+
+from ..appearance import NEW_CAMERA, distance
+from ..profile import META_DOMAINS, Profile
+from ..survey import deployed_statistics, examine, make_profile, outliers
+from .adaptation import Adaptation
+from .camera_model import PHOTOS
+from .camera_simulator import Imitator
+from .held_out import Comparison, held_out_sets, set_threshold
+from .inputs import choose_task, source_photos, target_photos
+from .new_classes import with_task
+
+Case = Literal["labelled", "unlabelled, with the source", "unlabelled, without the source"]
+MIN_PHOTOS = 10
+
+
+@dataclass(frozen=True)
+class Tuned:
+    student: Path
+    identity: str
+    case: Case
+    changed: bool  # False: the photos look like the model's own, so its weights were left alone
+    camera: str
+    threshold: Threshold
+    flagged: tuple[float, float]  # the share of the new camera's photos, before and after
+    comparisons: list[Comparison]
+
+
+def tune(
+    model: Checkpoint,
+    data: Dataset,
+    source: Dataset | None,
+    profiles: Sequence[Profile],
+    folder: RunFolder,
+    recipe: Recipe,
+    positive: Sequence[str],
+    every_class: bool,
+    start: Pretrained | None,
+    overwrite: bool,
+    new_sensitivity: bool,
+) -> Tuned:
+    old, known = model.student, model.description
+    history = History.find(model.path, model.identity) + (start.history if start else History())
+    task = choose_task(data, known.task, positive, every_class)
+    data = target_photos(data, history)
+    source = source and source_photos(source, known, task, history, data)
+    case = _choose_case(model, data, source, profiles, folder, start)
+    given = data.having([*data.samples, *(source.samples if source else ())])
+    settings = f"{model.identity} {start and start.identity} {task} {[p.model_dump_json() for p in profiles]}"
+    inputs = inputs_of(given, recipe, settings)
+    folder.check(inputs, overwrite)
+    note(f"Case: {case}." + (f" Classes: {', '.join(task.classes)}." if case == "labelled" else ""))
+
+    size = known.preprocessing.size
+    target = TrainingPhotos(data, task, size)
+    own = _survey(target, known)
+    _check_profiles(profiles, own)
+    profiles = profiles or [own]
+    deployed = deployed_statistics(known)[1]
+    new_camera = any(distance(deployed, profile.statistics) >= NEW_CAMERA for profile in profiles)
+    changed = case == "labelled" or new_camera
+    if new_sensitivity and not (changed and (source or case == "labelled")):
+        raise InputError("here tuning sets no threshold, so leave out --sensitivity; `threshold` sets one from labels")
+    shots = (
+        target.pixels(target.train, PHOTOS) if recipe.tune.fit_camera and new_camera and len(profiles) == 1 else None
+    )
+    imitator = Imitator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
+    terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
+    student = with_task(old, task)
+    if changed:
+        student.description = student.description.inheriting(*terms)
+
+    with folder.started(inputs, recipe, overwrite) as writer:
+        held_out = held_out_sets(target, imitator, changed)
+        if changed:
+            Adaptation(old, target, imitator, profiles, recipe, start).apply(student, folder.state("tuning"))
+        else:
+            note("These photos are as near to the model's own as other patients' would be: nothing to tune.")
+        logits = [photos.logits(student) for photos in held_out]
+        if changed:
+            set_threshold(student, held_out, logits, recipe, task == known.task and not new_sensitivity)
+        comparisons = [photos.compare(old, student, some) for photos, some in zip(held_out, logits, strict=True)]
+        flagged = (_share_flagged(old, target.cache), _share_flagged(student, target.cache))
+        figures = [asdict(comparison) for comparison in comparisons]
+        writer.record({"case": case, "changed": changed, "flagged": flagged, "comparisons": figures})
+        if worse := [comparison for comparison in comparisons if comparison.worse]:
+            folder.forget_progress()
+            raise CheckFailedError(f"tuning made the model worse, so it was not written: {_losses(worse)}")
+        used = History.of(given.samples) if changed else History()
+        saved = writer.keep_network(folder.student, student, history + used)
+    description = saved.description
+    camera = description.deployed_on or ""
+    return Tuned(saved.path, saved.identity, case, changed, camera, description.threshold, flagged, comparisons)
+
+
+def _choose_case(
+    model: Checkpoint,
+    data: Dataset,
+    source: Dataset | None,
+    profiles: Sequence[Profile],
+    folder: RunFolder,
+    start: Pretrained | None,
+) -> Case:
+    if model.path.resolve() == folder.student.resolve():
+        raise InputError(f"{folder.path}: holds the model that is being tuned; choose another --out")
+    if start:
+        start.require_one_of(model.description.architecture.backbone)
+    if any(sample.label for sample in data.samples):
+        return "labelled"
+    if source:
+        return "unlabelled, with the source"
+    if len(profiles) > 1 or start:
+        raise InputError(
+            "without labels, several profiles or --start need --source: there is nothing else to learn from"
+        )
+    return "unlabelled, without the source"
+
+
+def _survey(target: TrainingPhotos, model: Description) -> Profile:
+    """The profile of the training photos. Its outliers are no longer among those afterwards."""
+    indices, samples = np.flatnonzero(target.train).tolist(), target.data.samples
+    surveyed = list(in_threads(lambda index: examine(samples[index].path, target.cache.get(index)), indices))
+    odd = outliers(surveyed)
+    target.train[indices] = [photo.oddity not in odd for photo in surveyed]
+    if (count := target.train.sum()) < MIN_PHOTOS:
+        raise InputError(
+            f"{target.data.origin}: {count} photos to learn from cannot show a camera; it takes {MIN_PHOTOS}, "
+            "and 50 is better"
+        )
+    return make_profile(surveyed, model, None, META_DOMAINS)[0]
+
+
+def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
+    for profile in profiles:
+        if profile.size != own.size:
+            raise InputError(
+                f"the profile of {profile.camera} was measured at {profile.size} px, "
+                f"but this model takes {own.size}; run `calibrate` with it"
+            )
+    if len(profiles) == 1 and distance(own.statistics, profiles[0].statistics) > 1.5 * NEW_CAMERA:
+        raise InputError(
+            f"these photos do not look like the profile of {profiles[0].camera}; check that both are of one camera"
+        )
+
+
+@torch.no_grad()
+def _share_flagged(student: Student, cache: PhotoCache) -> float:
+    batches = cache.batches(range(min(len(cache.samples), 256)))
+    probabilities = torch.cat([student.probabilities(torch.from_numpy(batch)) for batch in batches]).numpy()
+    return float(student.description.flags(probabilities).mean())
+
+
+def _losses(comparisons: list[Comparison]) -> str:
+    return "; ".join(
+        f"AUROC on {c.photos} fell from {c.before.auroc:.3f} to {c.after.auroc:.3f}" for c in comparisons if c.before
+    )

@@ -1,0 +1,1 @@
+"""Pixels: the one decoder, photo statistics, degradations, augmentation and generated lesions."""

@@ -1,0 +1,1 @@
+"""Running any model on photos, in batches."""

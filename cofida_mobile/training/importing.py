@@ -1,0 +1,83 @@
+"""A timm classifier that was trained elsewhere, as a student that every command takes."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+from torch import nn
+
+from ..data import Dataset
+from ..data.diagnoses import canonical
+from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Preprocessing, Task, Threshold
+from ..errors import InputError
+from ..models import Student
+from ..utils.records import explain
+from .photos import TrainingPhotos
+from .post_hoc import deployed_moments, domain_statistics
+
+TOLERANCE = 1e-3  # of the logits' size
+
+
+def as_student(
+    model: Any,
+    classes: Sequence[str],
+    positive: Sequence[str],
+    size: int | None,
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
+    threshold: float,
+    terms: Sequence[str],
+) -> Student:
+    config = getattr(model, "pretrained_cfg", None)
+    if not config or not isinstance(last := model.get_classifier(), nn.Linear):
+        raise InputError("this is not a model from timm.create_model with one linear classifier")
+    names = tuple(map(canonical, classes))
+    if len(set(names)) != len(names) or len(names) != max(2, last.out_features):
+        raise InputError(f"the model has {last.out_features} outputs, but the classes are {', '.join(names)}")
+    centre, spread = (np.array(given or config[key]) for given, key in ((mean, "mean"), (std, "std")))
+    try:
+        description = Description(
+            role="student",
+            architecture=Architecture(backbone=config["architecture"], hidden=1, imported=True),
+            preprocessing=Preprocessing(
+                size=size or config["input_size"][-1], mean=(255 * centre).tolist(), std=(255 * spread).tolist()
+            ),
+            task=Task(classes=names, positive=tuple(map(canonical, positive)), labels={name: name for name in names}),
+            protocol="all-labels",
+            threshold=Threshold(value=threshold, chosen="stated on import", verified=False),
+            terms=(NOT_FOR_DIAGNOSIS, *terms),
+        )
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+    model, student = copy.deepcopy(model).cpu().float().eval(), Student(description).eval()
+    weights, last = model.state_dict(), model.get_classifier()
+    weight, bias = last.weight, last.weight.new_zeros(last.out_features) if last.bias is None else last.bias
+    if last.out_features == 1:  # a sigmoid is a softmax against zero
+        weight, bias = (torch.cat([torch.zeros_like(part), part]) for part in (weight, bias))
+    unlike = InputError(
+        f"the model is not timm's {config['architecture']} with default settings, so a checkpoint cannot rebuild it"
+    )
+    try:
+        student.backbone.load_state_dict({name: weights[name] for name in student.backbone.state_dict()})
+        student.classifier[0].load_state_dict({"weight": weight, "bias": bias})
+        with torch.no_grad():
+            shape = (2, *[description.preprocessing.size] * 2, 3)
+            probes = torch.from_numpy(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+            wanted = model(((probes / 255 - torch.tensor(centre)) / torch.tensor(spread)).permute(0, 3, 1, 2).float())
+            found = student(probes).logits[:, -last.out_features :]
+    except (KeyError, RuntimeError, AssertionError):
+        raise unlike from None
+    if not (found - wanted).abs().max() <= TOLERANCE * wanted.abs().max():
+        raise unlike
+    return student
+
+
+def learn_camera(student: Student, data: Dataset) -> None:
+    """Store how the model's own photos look, which `calibrate` and `tune` compare a new camera with."""
+    photos = TrainingPhotos(data.all_in("train"), None, student.preprocessing.size)
+    statistics, moments = domain_statistics(photos), deployed_moments(student, photos)
+    student.description = student.description.changed(domains=statistics, moments=moments)

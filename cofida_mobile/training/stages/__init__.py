@@ -1,0 +1,1 @@
+"""One file for each loss. Each is a `Stage` that `training.loop.fit` runs."""

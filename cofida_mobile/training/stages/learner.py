@@ -1,0 +1,97 @@
+"""What the teacher's and the student's stage share: supervision, a moving average and validation."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from accelerate.utils import send_to_device
+from torch import Tensor, nn
+
+from ...data.cache import BATCH
+from ...data.labels import UNLABELLED
+from ...evaluation.metrics import auroc
+from ...models import Network, Output, Teacher
+from ...recipe import Learner, Recipe
+from ...utils.progress import track
+from .. import losses, processes
+from ..ema import update_average
+from ..loop import Stage
+from ..photos import Batch, Indices, TrainingPhotos
+
+
+def run_on(network: Network, batch: Batch) -> Output:
+    return network(batch.pixels, batch.concepts) if isinstance(network, Teacher) else network(batch.pixels)
+
+
+class LearnerStage(Stage):
+    metric = "AUROC"
+    result: Network
+    alpha: Tensor
+
+    def __init__(self, network: Network, photos: TrainingPhotos, recipe: Recipe, settings: Learner) -> None:
+        super().__init__()
+        self.photos, self.recipe, self.settings = photos, recipe, settings
+        self.online = network
+        self.result = copy.deepcopy(network).requires_grad_(False)
+        self.register_buffer("alpha", class_weights(photos, network, recipe.focal_alpha))
+        # Side tasks that shape the features. Their heads exist in training only.
+        more_labels = len(photos.diagnosis_names) > len(network.description.task.classes)
+        self.diagnosis_head = nn.Linear(network.width, len(photos.diagnosis_names)) if more_labels else None
+        concepts = photos.concepts.shape[1]
+        self.concept_head = nn.Linear(network.width, concepts) if concepts else None
+
+    def supervision(self, output: Output, batch: Batch) -> Tensor:
+        settings = self.settings
+        loss = settings.label_weight * losses.focal(output.logits, batch.classes, self.alpha, self.recipe.focal_gamma)
+        if self.diagnosis_head:
+            logits = self.diagnosis_head(output.u).float()
+            each = F.cross_entropy(
+                logits, batch.diagnoses, ignore_index=UNLABELLED, reduction="none", label_smoothing=0.05
+            )
+            loss = loss + settings.diagnosis_weight * losses.masked_mean(each, batch.diagnoses != UNLABELLED)
+        if self.concept_head:
+            each = losses.squared_error(self.concept_head(output.v), batch.concepts.logit(eps=1e-3))
+            loss = loss + settings.concept_weight * each.mean()
+        return loss
+
+    def train(self, mode: bool = True) -> Self:
+        """Only the online network drops out and updates BatchNorm; the others are targets."""
+        super().train(False)
+        self.online.train(mode)
+        return self
+
+    def after_step(self, step: int) -> None:
+        update_average(self.result, self.online, self.settings.ema, step)
+
+    def answers(self, run: Callable[[Batch], Output], indices: Indices, what: str = "Validating") -> Output:
+        """For the plain photos, on the CPU."""
+
+        def work(part: Indices) -> list[Output]:
+            batches = track(self.photos.plain(part), what, math.ceil(len(part) / BATCH))
+            return [send_to_device(run(send_to_device(batch, self.alpha.device)), "cpu") for batch in batches]
+
+        return Output(*map(torch.cat, zip(*processes.shared_out(work, indices), strict=True)))
+
+    def validate(self) -> float:
+        """The mean AUROC of the domains that have both classes, else that of all photos together."""
+        photos = self.photos
+        indices = np.flatnonzero(photos.val & photos.labelled)
+        logits = self.answers(lambda batch: run_on(self.result, batch), indices).logits
+        scores = self.result.description.task.scores(logits.softmax(dim=1).nan_to_num().numpy())
+        positive, domains = photos.positive[indices], photos.domains[indices]
+        each = [auroc(positive[domains == name], scores[domains == name]) for name in np.unique(domains)]
+        return float(np.mean([value for value in each if value is not None] or [auroc(positive, scores) or 0]))
+
+
+def class_weights(photos: TrainingPhotos, network: Network, positive_weight: float) -> Tensor:
+    """Focal α: as the recipe states it for two classes, by inverse frequency for more."""
+    task = network.description.task
+    if len(task.classes) == 2:
+        return torch.tensor([positive_weight if c in task.positive else 1 - positive_weight for c in task.classes])
+    counts = np.bincount(photos.classes[photos.train & photos.labelled], minlength=len(task.classes)).clip(min=1)
+    # Scaled so that the average photo weighs about what it does with two classes.
+    return torch.tensor(counts.sum() / len(counts) / counts / 4, dtype=torch.float32)

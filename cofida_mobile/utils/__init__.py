@@ -1,0 +1,1 @@
+"""Plumbing: files, threads, progress and validated records."""
