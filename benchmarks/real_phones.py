@@ -17,7 +17,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from cofida_mobile import api
 from cofida_mobile.calibration.profile import Profile
 from cofida_mobile.calibration.tuning.adaptation import Adaptation
-from cofida_mobile.calibration.tuning.camera_simulator import Imitator
+from cofida_mobile.calibration.tuning.camera_simulator import CameraSimulator
 from cofida_mobile.calibration.tuning.inputs import source_photos, target_photos
 from cofida_mobile.calibration.tuning.new_classes import with_task
 from cofida_mobile.data import read_data
@@ -64,10 +64,10 @@ class Bench:
         recipe = recipe.changed(tune=recipe.tune.changed(**{"steps": STEPS, **settings}))
         self.pad.train = np.isin(np.arange(len(self.pixels)), train)
         profile = Profile.of("phones", self.measures[train], self.size, "clinical", known.domains["clinical"])
-        imitator = Imitator(self.source, [profile], known) if recipe.tune.beta2 else None
+        simulator = CameraSimulator(self.source, [profile], known) if recipe.tune.beta2 else None
         student = with_task(self.old, self.task)
         with tempfile.TemporaryDirectory() as folder:
-            Adaptation(self.old, self.pad, imitator, [profile], recipe, start).retrain(student, Path(folder, "state"))
+            Adaptation(self.old, self.pad, simulator, [profile], recipe, start).retrain(student, Path(folder, "state"))
         return student
 
     def answers(self, student: Student, rows: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import Batch, TrainingPhotos, draw
-from cofida_mobile.training.post_hoc import finish
+from cofida_mobile.training.post_hoc import calibrate_post_hoc
 from cofida_mobile.training.stages.learner import LearnerStage
 
 STUDENTS = {  # backbone, side, width of the head
@@ -65,7 +65,10 @@ def trained(name: str) -> Path:
     stage = Supervised(Student(description, pretrained=True), photos, recipe, settings)
     with tempfile.TemporaryDirectory() as folder:
         fit(stage, settings, create_accelerator(), 0, Path(folder, "state"))
-    print(f"{name}: validation AUROC {finish(stage.result, photos, recipe)['clinical'].auroc:.3f}", file=sys.stderr)
+    print(
+        f"{name}: validation AUROC {calibrate_post_hoc(stage.result, photos, recipe)['clinical'].auroc:.3f}",
+        file=sys.stderr,
+    )
     return save_checkpoint(stage.result, path).path
 
 

@@ -18,7 +18,7 @@ from common import data_folder, print_table
 
 from cofida_mobile import api
 from cofida_mobile.calibration.profile import Profile
-from cofida_mobile.calibration.tuning.camera_simulator import Imitator
+from cofida_mobile.calibration.tuning.camera_simulator import CameraSimulator
 from cofida_mobile.calibration.tuning.guided import GuidedStage
 from cofida_mobile.data import read_data
 from cofida_mobile.imaging.photos import read_photo
@@ -65,7 +65,7 @@ def stage_of(kind: str, name: str, plain: bool) -> Stage:
         return ContrastiveStage(Encoder(recipe.student.backbone, starter.preprocessing), photos, recipe)
     values, known = np.stack(list(map(measure, photos.pixels(photos.train, 50)))), starter.description
     profile = Profile.of("phone", values, recipe.image_size, "clinical", known.domains["clinical"])
-    return GuidedStage(starter, api.load_model().student, photos, Imitator(photos, [profile], known), recipe)
+    return GuidedStage(starter, api.load_model().student, photos, CameraSimulator(photos, [profile], known), recipe)
 
 
 def plain_loop(stage: Stage, steps: int, tick: Callable[[], None]) -> None:
@@ -104,7 +104,7 @@ def seconds_a_step(kind: str, name: str, steps: int, plain: bool) -> float:
     except _Timed:
         seconds = (times[-1] - times[WARM_UP]) / steps
     if kind == "distillation" and not plain:  # the teacher's one pass over all photos, shared out over the run
-        start, stage.lessons = time.perf_counter(), None
+        start, stage.teacher_outputs = time.perf_counter(), None
         with create_accelerator().autocast():
             stage(stage.batch(0, np.random.default_rng(0)), 0)
         seconds += (time.perf_counter() - start) / len(stage.pool) * stage.recipe.batch_size / stage.settings.epochs

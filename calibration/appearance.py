@@ -6,11 +6,11 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from cofida_mobile.imaging.domains import DomainStatistics, Figure, Response
+from cofida_mobile.imaging.domains import DomainStatistics, Number, Response
 from cofida_mobile.imaging.statistics import MEASURES
 from cofida_mobile.utils.records import Record
 
-Triple = tuple[Figure, Figure, Figure]
+Triple = tuple[Number, Number, Number]
 
 # Sets of one camera's photos with no melanoma, only melanoma, or one skin tone lie within about 1.6 of their
 # domain; the simulated cameras that cost accuracy lie well beyond (docs/benchmarks.md).
@@ -24,10 +24,10 @@ class Appearance(Record):
 
     lab_mean: Triple
     lab_std: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat]
-    log_laplacian_variance: Figure
-    log_gradient_energy: Figure
-    gradient_axial: Figure
-    gradient_diagonal: Figure
+    log_laplacian_variance: Number
+    log_gradient_energy: Number
+    gradient_axial: Number
+    gradient_diagonal: Number
     anisotropy: NonNegativeFloat
 
     @classmethod
@@ -73,8 +73,8 @@ class Optics(Record):
         if sharper > 0:
             return cls.model_validate({"kind": "sharpening", **amounts})
 
-        def expected(kind: str, figure: str) -> float:
-            return float(np.interp(amounts[kind], curves[kind].amounts, getattr(curves[kind], figure)))
+        def expected(kind: str, statistic: str) -> float:
+            return float(np.interp(amounts[kind], curves[kind].amounts, getattr(curves[kind], statistic)))
 
         # Motion flattens the gradients along its direction only; the other two, in every direction.
         directed = target.anisotropy - known.anisotropy

@@ -1,4 +1,4 @@
-"""A camera profile: figures about a camera's photos. It holds no pixel, file name or location."""
+"""A camera profile: statistics about a camera's photos. It holds no pixel, file name or location."""
 
 import math
 from pathlib import Path
@@ -56,7 +56,7 @@ class Profile(Stored):
         values = values[np.lexsort(values.T)]  # so that neither names nor order matter
         statistics = DomainStatistics.of(values)
         look = Appearance.of(statistics)
-        draws = [_figures(random.choice(values, len(values)), reference) for _ in range(RESAMPLES)]
+        draws = [_resampled_values(random.choice(values, len(values)), reference) for _ in range(RESAMPLES)]
         return cls(
             camera=camera,
             photos=len(values),
@@ -85,8 +85,8 @@ class Profile(Stored):
         return self.distance >= NEW_CAMERA
 
     def rows(self) -> list[tuple[str, str, str]]:
-        """For a table: each figure, its value in the reference, and its value here with an interval."""
-        before, after = (_figures_of(statistics, self.reference) for statistics in (self.reference, self.statistics))
+        """For a table: each statistic, its value in the reference, and its value here with an interval."""
+        before, after = (_table_values(statistics, self.reference) for statistics in (self.reference, self.statistics))
         return [
             (name.replace("_", " "), f"{before[name]:.2f}", "{:.2f} ({:.2f} to {:.2f})".format(after[name], *bounds))
             for name, bounds in self.intervals.items()
@@ -104,14 +104,14 @@ class Profile(Stored):
         return f"{found}. This is another camera; its optics are {optics}."
 
 
-def _figures(values: NDArray, reference: DomainStatistics) -> dict[str, float]:
-    return _figures_of(DomainStatistics.of(values), reference)
+def _resampled_values(values: NDArray, reference: DomainStatistics) -> dict[str, float]:
+    return _table_values(DomainStatistics.of(values), reference)
 
 
-def _figures_of(statistics: DomainStatistics, reference: DomainStatistics) -> dict[str, float]:
-    figures = {
+def _table_values(statistics: DomainStatistics, reference: DomainStatistics) -> dict[str, float]:
+    values = {
         name.removeprefix("log_"): math.exp(value) if name.startswith("log_") else value
         for name, value in statistics.mean.items()
     }
     optics = Optics.between(reference, Appearance.of(statistics)).model_dump(exclude={"kind", "motion_degrees"})
-    return figures | optics | {"distance": distance(reference, statistics)}
+    return values | optics | {"distance": distance(reference, statistics)}

@@ -30,8 +30,8 @@ def camera_transform(
     that the profile was compared with. Nothing here changes a lesion's shape.
     """
     looks = [imitation(source or profile.reference, look, profile.size, p) for look in profile.meta_domains]
-    turns = [A.HorizontalFlip(p=p / 2), A.VerticalFlip(p=p / 2), A.RandomRotate90(p=p)]
-    return A.Compose([*turns, A.OneOf(looks, p=1)], seed=seed)
+    flips = [A.HorizontalFlip(p=p / 2), A.VerticalFlip(p=p / 2), A.RandomRotate90(p=p)]
+    return A.Compose([*flips, A.OneOf(looks, p=1)], seed=seed)
 
 
 def imitation(source: DomainStatistics, target: Appearance, size: int, p: float = 1) -> A.Sequential:

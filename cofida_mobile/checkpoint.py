@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .description import Description, Probabilities
 from .errors import InputError
 from .imaging.photos import Pixels
-from .inference.batches import in_lanes
+from .inference.batches import sharded
 from .models import Network, Student, Teacher
 from .models.batchnorm import early_norms
 from .utils.files import write_atomically
@@ -29,10 +29,10 @@ class Checkpoint:
         return self.network.description
 
     def probabilities(self, pixels: Pixels, concepts: NDArray | None = None) -> Probabilities:
-        """The reference answer: fp32 on the CPU, with no simulated quantization. A teacher needs `concepts`."""
+        """The reference prediction: fp32 on the CPU, with no simulated quantization. A teacher needs `concepts`."""
         if concepts is None:
-            return in_lanes(self.student.probabilities, torch.from_numpy(pixels)).numpy()
-        return in_lanes(self.teacher.probabilities, torch.from_numpy(pixels), torch.from_numpy(concepts)).numpy()
+            return sharded(self.student.probabilities, torch.from_numpy(pixels)).numpy()
+        return sharded(self.teacher.probabilities, torch.from_numpy(pixels), torch.from_numpy(concepts)).numpy()
 
     @property
     def student(self) -> Student:
@@ -82,7 +82,7 @@ def parse_checkpoint(content: bytes, text: str, path: Path) -> Checkpoint:
         raise InputError(f"{path}: its weights do not fit {description.architecture.backbone}") from None
     widths = {name: norm.num_features for name, norm in early_norms(network).items()}
     if any({len(seen.mean), len(seen.std)} != {widths.get(name)} for name, seen in description.moments.items()):
-        raise InputError(f"{path}: its stored moments do not fit {description.architecture.backbone}")
+        raise InputError(f"{path}: its stored BatchNorm statistics do not fit {description.architecture.backbone}")
     return Checkpoint(path, identity_of_content(content), network.eval())
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, model_validator
 
 from .choices import Protocol
-from .imaging.domains import DomainStatistics, Figure
+from .imaging.domains import DomainStatistics, Number
 from .utils.records import Record, Stored
 
 NOT_FOR_DIAGNOSIS = "A research tool, not a medical device. Not for diagnosis."
@@ -19,7 +19,7 @@ ImageSize = Annotated[int, Field(ge=32, le=1024)]
 # A bare timm name. With a prefix such as "hf-hub:", opening a checkpoint would call the network.
 BackboneName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
 # By SiLU or hard-swish layer: the gain of each channel, which only the int8 form of the model applies.
-Gates = dict[str, tuple[PositiveFloat, ...]]
+ActivationGains = dict[str, tuple[PositiveFloat, ...]]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
@@ -63,7 +63,7 @@ class Preprocessing(Record):
 
     size: ImageSize
     mean: (
-        Annotated[int, Field(ge=0, le=255)] | tuple[Figure, Figure, Figure]
+        Annotated[int, Field(ge=0, le=255)] | tuple[Number, Number, Number]
     )  # for each channel only in an imported model
     std: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
@@ -71,8 +71,8 @@ class Preprocessing(Record):
 class Calibration(Record):
     """Probabilities are softmax(scale × logits + bias)."""
 
-    scale: Annotated[Figure, Field(gt=0)] = 1.0
-    bias: tuple[Figure, ...] = (0.0,)
+    scale: Annotated[Number, Field(gt=0)] = 1.0
+    bias: tuple[Number, ...] = (0.0,)
 
 
 class Threshold(Record):
@@ -85,11 +85,11 @@ class Threshold(Record):
         return f"{self.value:.4f}, {self.chosen}" + ("" if self.verified else "; NOT VERIFIED on the deployed domain")
 
 
-class Moments(Record):
+class BatchNormStatistics(Record):
     """What one BatchNorm layer sees of the deployed domain, in units of its running statistics."""
 
-    mean: tuple[Figure, ...]
-    std: tuple[Figure, ...]
+    mean: tuple[Number, ...]
+    std: tuple[Number, ...]
 
 
 class Description(Stored):
@@ -103,11 +103,11 @@ class Description(Stored):
     made_for: str | None = None  # what `deployed_on` was before any tuning
     domains: dict[str, DomainStatistics] = {}
     cameras: tuple[str, ...] = ()  # the domains that it was tuned to, oldest first
-    moments: dict[str, Moments] = {}  # by layer
+    moments: dict[str, BatchNormStatistics] = {}  # by layer
     calibration: Calibration = Calibration()
     threshold: Threshold = Threshold()
     ranges: dict[str, tuple[float, float]] = {}  # int8 activation ranges, by layer
-    gates: Gates = {}
+    gates: ActivationGains = {}
     terms: tuple[str, ...] = (NOT_FOR_DIAGNOSIS,)
     optional = ("gates",)
 

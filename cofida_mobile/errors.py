@@ -13,7 +13,7 @@ class CheckFailedError(Exception):
 
 
 class ParityFailedError(CheckFailedError):
-    """An exported file was not shown to answer as its reference does. `parity` holds the figures."""
+    """An exported file was not shown to answer as its reference does. `parity` holds the metrics."""
 
     def __init__(self, message: str, parity: Any) -> None:
         super().__init__(message)

@@ -21,7 +21,7 @@ class Augmentation(Record):
     colour: Fraction  # jitter of brightness, contrast and saturation; a tenth of it for hue
     cast: Fraction  # largest white-balance error
     blur: Fraction  # chance of a Gaussian blur
-    zoom: Fraction = 0.0  # chance of a free turn and a closer framing
+    zoom: Fraction = 0.0  # chance of a free rotation and a closer framing
     ink: Fraction = 0.0  # chance of a clinician's pen marks
     spoil: Fraction = 0.0  # chance of noise, sharpening, shake, defocus or poor light
     optional = ("zoom", "ink", "spoil")
@@ -44,14 +44,14 @@ class Learner(Schedule):
     diagnosis_weight: NonNegativeFloat  # predicting every label, where there are more labels than classes
     concept_weight: NonNegativeFloat  # predicting the concept scores from the image
     feature_weight: NonNegativeFloat  # matching features: the teacher its average's, the student the teacher's
-    temperature: PositiveFloat  # of the answers that are matched
+    temperature: PositiveFloat  # of the predictions that are matched
 
 
 class TeacherRecipe(Learner):
     orthogonality_weight: NonNegativeFloat  # keeps the edit out of the classifier's first layer
     norm_weight: NonNegativeFloat  # on edits longer than max_edit_norm
     max_edit_norm: NonNegativeFloat
-    kl_weight: NonNegativeFloat  # a strong view's answer against the average's for a weak view
+    kl_weight: NonNegativeFloat  # a strong view's prediction against the average's for a weak view
     edit_weight: NonNegativeFloat  # likewise, its edit
     confidence: tuple[Fraction, Fraction]  # the mask's threshold at the start, and from a third of the run on
     guide_weight: NonNegativeFloat = 0.0  # on unlabelled photos, follow what the concept scores alone say
@@ -64,7 +64,7 @@ class TeacherRecipe(Learner):
 class StudentRecipe(Learner):
     match: Literal["u", "v"] = "u"  # the teacher's features after its edit, or before
     strong: Augmentation | None = None  # in place of the recipe's
-    # Above 0, the teacher is asked once: of each plain photo, in this many turns. Else it sees the student's views.
+    # Above 0, the teacher's outputs are cached, averaged over this many rot90 views. Else it sees the student's views.
     teacher_turns: Annotated[int, Field(ge=0, le=4)] = 0
     optional = ("match", "strong", "teacher_turns")
 

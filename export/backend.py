@@ -29,7 +29,7 @@ from .quiet import quiet
 if TYPE_CHECKING:
     from cofida_mobile.quantization.simulation import Int8Plan
 
-    from .phone_model import Source
+    from .phone_model import ExportInput
 
 # One photo → the saved file's own intermediate values, by `tensor_name`.
 Tracer = Callable[[Pixels], dict[str, np.ndarray]]
@@ -76,8 +76,8 @@ class Backend:
     name: str
     file: str
 
-    def writer(self, source: "Source") -> Writer:
-        return self._module("write").Writer(source)
+    def writer(self, export_input: "ExportInput") -> Writer:
+        return self._module("write").Writer(export_input)
 
     def info(self, path: Path) -> ModelInfo:
         return self._module("run").read_info(path)

@@ -13,7 +13,7 @@ from .folder import ExportFolder, write_results
 from .parity.images import ImagePool
 from .parity.judge import judge
 from .parity.results import Entry, Parity
-from .phone_model import Source
+from .phone_model import ExportInput
 from .search import Search
 
 
@@ -46,14 +46,14 @@ def export(
 
 
 def recheck(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None) -> Parity:
-    source_in = cache(partial(Source.of, checkpoint.student))
+    input_in = cache(partial(ExportInput.of, checkpoint.student))
     pool = ImagePool(checkpoint, data)
     with folder.staging():
         backends = folder.backends()
         entries = []
         for backend in backends:
             path = folder.path / backend.file
-            entries += judge(backend, path, checkpoint, source_in(backend.info(path).precision == "int8"), pool)
+            entries += judge(backend, path, checkpoint, input_in(backend.info(path).precision == "int8"), pool)
         parity = _parity(checkpoint, entries)
         failed = {entry.target for entry in entries if entry.verdict == "fail"}
         moved = [f"Moved {backend.file} to {folder.reject(backend)}." for backend in backends if backend.name in failed]

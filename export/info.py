@@ -21,8 +21,8 @@ class RetakeLimits(Record):
     max_lightness: float
 
 
-class Raised(Record):
-    """Layers kept in float so that the gate passes, and the figures of the file that had none."""
+class FloatFallback(Record):
+    """Layers kept in float so that the gate passes, and the metrics of the file that had none."""
 
     layers: tuple[str, ...]
     files_judged: int
@@ -45,7 +45,7 @@ class ModelInfo(Stored):
     resize: str
     retake: RetakeLimits | None
     terms: tuple[str, ...]
-    raised: Raised | None
+    raised: FloatFallback | None
     refitted: bool = False  # `export` changed a copy of the reference's weights for int8
     description: Description
     optional = ("refitted",)
@@ -56,7 +56,7 @@ class ModelInfo(Stored):
         description: Description,
         identity: str,
         precision: Precision,
-        raised: Raised | None,
+        raised: FloatFallback | None,
         refitted: bool = False,
     ) -> Self:
         return cls(

@@ -14,7 +14,7 @@ from cofida_mobile.quantization.passes import int8_graph
 
 
 @dataclass(frozen=True)
-class Source:
+class ExportInput:
     """What a file is made from: a student, and a frozen copy of its backbone as layers."""
 
     student: Student
@@ -34,11 +34,13 @@ class Source:
 
 
 class PhoneModel(nn.Module):
-    def __init__(self, source: Source, planar: bool, compute: Compute = lambda layer, inputs: layer(inputs)) -> None:
+    def __init__(
+        self, export_input: ExportInput, planar: bool, compute: Compute = lambda layer, inputs: layer(inputs)
+    ) -> None:
         """`planar`: the input is 1×3×H×W, as Core ML hands over an image, and not 1×H×W×3."""
         super().__init__()
-        self.student, self.body, self.compute = source.student, source.graph, compute
-        self.prepare = partial(source.student.rescale, planar=True) if planar else source.student.normalise
+        self.student, self.body, self.compute = export_input.student, export_input.graph, compute
+        self.prepare = partial(export_input.student.rescale, planar=True) if planar else export_input.student.normalise
         self.eval()
 
     def forward(self, image: Tensor) -> Tensor:

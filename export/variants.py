@@ -1,4 +1,4 @@
-"""The forms of a model that an int8 file can be made from. They are copies: the reference stays the user's own."""
+"""The variants of a model that an int8 file can be made from. They are copies: the reference stays the user's own."""
 
 import copy
 from collections.abc import Callable, Collection, Iterator
@@ -13,20 +13,20 @@ from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
 from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
 from cofida_mobile.quantization.graph import LayerGraph
-from cofida_mobile.quantization.passes import fit_ranges, round_for, small_batches, without_wild
-from cofida_mobile.quantization.sensitivity import measure_harm
+from cofida_mobile.quantization.passes import fit_ranges, round_for, small_batches, without_outliers
+from cofida_mobile.quantization.sensitivity import measure_sensitivity
 from cofida_mobile.quantization.simulation import Int8Plan, Range, rounded_tensors
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.utils.progress import note, track
 
 from .parity.images import ImagePool
-from .phone_model import Source
+from .phone_model import ExportInput
 
 MIN_PHOTOS = 8  # set aside, which is a quarter of those given
 STRONG_VIEWS = 32
 
 
-class Forms:
+class QuantizedVariants:
     """Each is made when it is first needed, and then serves every back end."""
 
     def __init__(self, checkpoint: Checkpoint, pool: ImagePool, activations: bool) -> None:
@@ -47,11 +47,11 @@ class Forms:
     def weighted_layers(self) -> int:
         return len(self._faithful.graph.weighted)
 
-    def layers_to_raise(self, share: float) -> tuple[str, ...]:
-        """The quickest set that leaves at most this share of int8's harm."""
-        return cheapest_layers(self._costs, self._harm, share) if share else tuple(self._costs)
+    def fallback_layers(self, share: float) -> tuple[str, ...]:
+        """The quickest set that leaves at most this share of int8's sensitivity."""
+        return cheapest_layers(self._costs, self._sensitivity, share) if share else tuple(self._costs)
 
-    def with_float(self, layers: Collection[str]) -> Source:
+    def with_float(self, layers: Collection[str]) -> ExportInput:
         """The rounded form, but with these layers' weights as they were, and with no mean error in its logits."""
         if not self._needs_fitting:
             return self._faithful
@@ -68,7 +68,7 @@ class Forms:
     @torch.no_grad()
     def _mean_logits(self, features: Callable[[Tensor], Tensor]) -> Tensor:
         student = self._faithful.student
-        return torch.cat([student.head(features(x)).logits for x in self._normalised("Centring answers")]).mean(dim=0)
+        return torch.cat([student.head(features(x)).logits for x in self._normalised("Bias correction")]).mean(dim=0)
 
     @cached_property
     def _faithful_logits(self) -> Tensor:
@@ -79,17 +79,17 @@ class Forms:
         return map(self._faithful.student.normalise, track(batches, what, len(batches)))
 
     @cached_property
-    def _faithful(self) -> Source:
-        """In float it answers as the reference does, so raising enough of its layers must pass."""
+    def _faithful(self) -> ExportInput:
+        """In float it answers as the reference does, so enough float fallback layers must pass."""
         student = self._checkpoint.student
         if self._needs_fitting:
             note(f"Fitting a copy for int8 on {len(self._pool.set_aside().real)} photos, which are not judged")
             with fit_ranges(student := copy.deepcopy(student), self._pixels):
                 pass
-        source = Source.of(student, self._activations, refitted=self._needs_fitting)
-        if self._activations and (missing := rounded_tensors(source.graph) - student.description.ranges.keys()):
+        export_input = ExportInput.of(student, self._activations, refitted=self._needs_fitting)
+        if self._activations and (missing := rounded_tensors(export_input.graph) - student.description.ranges.keys()):
             raise InputError(f"{self._checkpoint.path}: damaged; it holds no int8 range for {min(missing)}")
-        return source
+        return export_input
 
     @cached_property
     def _rounded(self) -> LayerGraph:
@@ -100,22 +100,29 @@ class Forms:
 
     @cached_property
     def _costs(self) -> dict[str, float]:
-        source = self._faithful
+        export_input = self._faithful
         with torch.no_grad():
-            return float_costs(source.graph, source.student.normalise(torch.zeros(1, source.size, source.size, 3)))
+            return float_costs(
+                export_input.graph,
+                export_input.student.normalise(torch.zeros(1, export_input.size, export_input.size, 3)),
+            )
 
     @cached_property
-    def _harm(self) -> dict[frozenset[str], float]:
-        source = self._faithful
-        return measure_harm(
-            source.student, source.graph, self._rounded, self.ranges, self._normalised("Weighing layers")
+    def _sensitivity(self) -> dict[frozenset[str], float]:
+        export_input = self._faithful
+        return measure_sensitivity(
+            export_input.student,
+            export_input.graph,
+            self._rounded,
+            self.ranges,
+            self._normalised("Measuring layer sensitivity"),
         )
 
     @cached_property
     def _plain(self) -> Tensor:
         images = self._pool.set_aside()
         pixels = np.stack([images[index] for index in range(len(images))])
-        return without_wild(self._checkpoint.student, torch.from_numpy(pixels))
+        return without_outliers(self._checkpoint.student, torch.from_numpy(pixels))
 
     @cached_property
     def _pixels(self) -> Tensor:
@@ -124,4 +131,4 @@ class Forms:
 
         some = self._plain[: min(STRONG_VIEWS, len(self._pool.set_aside().real))].numpy()
         strong = torch.from_numpy(augment(some, load_recipe("mobile").strong, some.shape[1], 0))
-        return torch.cat([self._plain, without_wild(self._checkpoint.student, strong)])
+        return torch.cat([self._plain, without_outliers(self._checkpoint.student, strong)])

@@ -39,5 +39,5 @@ weight, inputs = torch.ones(4, requires_grad=True), torch.arange(48.0).sin().vie
 own = inputs.chunk(2, dim=1)[processes.RANK] * weight
 multi_positive_info_nce(processes.gathered(own, dim=1), 0.5).backward()
 processes.average([weight.grad])
-noted = {"stages": stages, "identity": run.identity, "slope": weight.grad.tolist()}
+noted = {"stages": stages, "identity": run.identity, "gradient": weight.grad.tolist()}
 (folder / f"{processes.RANK}.json").write_text(json.dumps(noted))

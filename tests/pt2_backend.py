@@ -12,9 +12,9 @@ TO_RUN = TO_WRITE = ("torch",)
 
 
 class Writer:
-    def __init__(self, source):
-        image = torch.zeros(1, source.size, source.size, 3, dtype=torch.uint8)
-        self.program = torch.export.export(PhoneModel(source, planar=False), (image,))
+    def __init__(self, export_input):
+        image = torch.zeros(1, export_input.size, export_input.size, 3, dtype=torch.uint8)
+        self.program = torch.export.export(PhoneModel(export_input, planar=False), (image,))
 
     def write(self, path, info, plan):
         torch.export.save(self.program, path, extra_files={KEY: info.model_dump_json()})

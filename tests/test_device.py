@@ -172,7 +172,7 @@ def test_one_answer_that_is_no_number_fails(command, folder, results, saved, ans
     results["runs"][0]["from_pixels"][5] = answer
     done = command("parity", folder, "--results", saved(results))
     assert done.status == 1
-    assert "answers that are not numbers is 1" in done.err
+    assert "predictions that are not numbers is 1" in done.err
     assert "Verdict: FAIL" in done.out
 
 

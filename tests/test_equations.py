@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn, tensor
 
 from cofida_mobile.description import Architecture, Description, Preprocessing, Task
-from cofida_mobile.inference.batches import in_lanes
+from cofida_mobile.inference.batches import sharded
 from cofida_mobile.models import Output, Student, Teacher
 from cofida_mobile.models.concepts import ConceptEmbedding
 from cofida_mobile.models.film import FiLM
@@ -141,11 +141,11 @@ def test_the_fast_depthwise_gradients_are_pytorchs(kernel, stride, height, width
 
 
 @pytest.mark.parametrize("threads", [2, 3, 8])
-def test_lanes_keep_the_order_and_the_callers_threads(threads):
+def test_shards_keep_the_order_and_the_callers_threads(threads):
     rows, weights = torch.arange(37.0), torch.arange(37.0).flip(0).requires_grad_()
     torch.set_num_threads(threads)
     try:
-        result = in_lanes(torch.mul, rows, weights)
+        result = sharded(torch.mul, rows, weights)
         assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(1)

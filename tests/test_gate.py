@@ -4,7 +4,7 @@ from scipy.special import expit
 from test_equations import described
 
 from cofida_mobile.export.parity import gate
-from cofida_mobile.export.parity.budget import strain
+from cofida_mobile.export.parity.budget import budget_share
 from cofida_mobile.export.parity.results import Point
 from cofida_mobile.imaging.generated import spanning_lesions
 
@@ -36,7 +36,7 @@ def scores(*changes):
         ("same decision", (20, 0.499, 0.501), (21, 0.499, 0.501)),
         ("flags kept", (3, 0.501, 0.499), (4, 0.501, 0.499)),
         ("clear flags lost", (1, 0.599, 0.499), (1, 0.601, 0.499)),
-        ("answers that are not numbers", (1, 0.2, 0.2), (1, 0.2, np.nan)),
+        ("predictions that are not numbers", (1, 0.2, 0.2), (1, 0.2, np.nan)),
     ],
 )
 def test_each_limit_passes_just_inside_and_fails_just_outside(name, inside, outside):
@@ -74,5 +74,5 @@ def test_a_few_photos_foretell_the_flags_that_many_would_lose(noise, bias):
     got, line = wanted + random.normal(bias, noise, len(wanted)), -3
     lost = (got < line)[wanted >= line].mean()
     parts = np.split(expit(np.column_stack([wanted, got]))[:8000], 20)
-    strains = [strain([Point(reference=a, exported=b, real=True) for a, b in part], expit(line)) for part in parts]
-    assert np.mean(strains) == pytest.approx(lost / (1 - gate.MIN_FLAGS_KEPT), rel=0.2)
+    shares = [budget_share([Point(reference=a, exported=b, real=True) for a, b in part], expit(line)) for part in parts]
+    assert np.mean(shares) == pytest.approx(lost / (1 - gate.MIN_FLAGS_KEPT), rel=0.2)

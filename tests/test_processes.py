@@ -44,4 +44,4 @@ def test_two_processes_stay_equal_and_one_writes(tmp_path):
 
     weight = torch.ones(4, requires_grad=True)
     multi_positive_info_nce(torch.arange(48.0).sin().view(2, 6, 4) * weight, 0.5).backward()
-    assert first["slope"] == second["slope"] == pytest.approx(weight.grad.tolist(), abs=1e-5)
+    assert first["gradient"] == second["gradient"] == pytest.approx(weight.grad.tolist(), abs=1e-5)

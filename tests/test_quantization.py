@@ -10,13 +10,13 @@ from test_equations import described
 from cofida_mobile import api
 from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.equalisation import equalise, gated
+from cofida_mobile.quantization.equalisation import equalise, with_activation_gains
 from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
-from cofida_mobile.quantization.gptq import round_weights
+from cofida_mobile.quantization.gptq import gptq_round
 from cofida_mobile.quantization.graph import LayerGraph
-from cofida_mobile.quantization.passes import without_wild
+from cofida_mobile.quantization.passes import without_outliers
 from cofida_mobile.quantization.ranges import choose_ranges
-from cofida_mobile.quantization.sensitivity import measure_harm
+from cofida_mobile.quantization.sensitivity import measure_sensitivity
 from cofida_mobile.quantization.simulation import Int8Plan, grid, round_activation, round_weight
 
 PIXELS = torch.from_numpy(random_lesions(16, 32))
@@ -51,9 +51,9 @@ def test_the_graph_and_equalisation_change_no_answer(backbone):
     student = untrained(backbone)
     wanted = student.features(PIXELS)
     graph = LayerGraph(student)
-    with gated(graph, gates := equalise(student, graph, [PIXELS])):
+    with with_activation_gains(graph, activation_gains := equalise(student, graph, [PIXELS])):
         torch.testing.assert_close(graph(student.normalise(PIXELS[:3])), wanted[:3], atol=1e-3, rtol=1e-3)
-    assert bool(gates) == (backbone in ("test_efficientnet", "tf_mobilenetv3_small_075"))
+    assert bool(activation_gains) == (backbone in ("test_efficientnet", "tf_mobilenetv3_small_075"))
     torch.testing.assert_close(student.features(PIXELS), wanted, atol=1e-3, rtol=1e-3)
 
 
@@ -78,7 +78,7 @@ def test_weights_that_make_up_for_each_other_lose_less_than_the_nearest_steps():
     graph, images = LayerGraph(student), student.normalise(PIXELS)
     wanted = graph(images)
     nearest = (Int8Plan.of(graph, {}).simulate(graph, images) - wanted).square().mean()
-    round_weights(graph, [images])
+    gptq_round(graph, [images])
     assert (student.features(PIXELS) - wanted).square().mean() < nearest / 3
     for layer in graph.weighted:
         torch.testing.assert_close(round_weight(layer.weight), layer.weight)
@@ -91,20 +91,22 @@ def test_a_bad_range_raises_the_layers_on_both_sides():
     maker, reader = graph.weighted[1:3]
     ranges[maker.name] = (0, 100 * ranges[maker.name][1])
     images = student.normalise(PIXELS)
-    harm = measure_harm(student, graph, graph, ranges, [images])
-    assert cheapest_layers(float_costs(graph, images[:1]), harm, 0.1) == (maker.name, reader.name)
+    sensitivity = measure_sensitivity(student, graph, graph, ranges, [images])
+    assert cheapest_layers(float_costs(graph, images[:1]), sensitivity, 0.1) == (maker.name, reader.name)
 
 
 @given(st.lists(st.integers(1, 50), min_size=5, max_size=5), st.integers(0, 2**32), st.floats(0.01, 0.9))
 def test_no_cheaper_set_of_float_layers_does_as_well(prices, seed, share):
     costs, random = dict(zip("abcde", prices, strict=True)), np.random.default_rng(seed)
-    harm = {frozenset(random.choice(list(costs), 2).tolist()): random.uniform(0.1, 1) for _ in range(8)}
+    sensitivity = {frozenset(random.choice(list(costs), 2).tolist()): random.uniform(0.1, 1) for _ in range(8)}
 
     def left(layers):
-        return sum(amount for needed, amount in harm.items() if not needed <= set(layers)) / sum(harm.values())
+        return sum(amount for needed, amount in sensitivity.items() if not needed <= set(layers)) / sum(
+            sensitivity.values()
+        )
 
     sets = (layers for count in range(6) for layers in combinations(costs, count) if left(layers) <= share)
-    chosen = cheapest_layers(costs, harm, share)
+    chosen = cheapest_layers(costs, sensitivity, share)
     assert left(chosen) <= share + 1e-6
     assert sum(map(costs.get, chosen)) <= 1.03 * min(sum(map(costs.get, layers)) for layers in sets)
 
@@ -130,6 +132,6 @@ def test_what_a_range_clips_before_hard_swish_still_gives_zero():
 
 def test_a_photo_that_makes_activations_explode_is_not_fitted_to():
     student, pixels = untrained("test_resnet"), PIXELS.float()
-    assert without_wild(student, pixels).equal(pixels)
+    assert without_outliers(student, pixels).equal(pixels)
     pixels[3] *= 100
-    assert without_wild(student, pixels).equal(torch.cat([pixels[:3], pixels[4:]]))
+    assert without_outliers(student, pixels).equal(torch.cat([pixels[:3], pixels[4:]]))

@@ -11,7 +11,7 @@ from PIL import Image
 
 from cofida_mobile import api
 from cofida_mobile.calibration.appearance import Optics
-from cofida_mobile.calibration.tuning.camera_model import Likeness
+from cofida_mobile.calibration.tuning.camera_model import CameraModel
 from cofida_mobile.calibration.tuning.objective import guided_loss
 from cofida_mobile.checkpoint import load_checkpoint
 from cofida_mobile.data.history import History
@@ -61,14 +61,14 @@ def weights(run):
     return load_checkpoint(run / "student.safetensors").student.state_dict()
 
 
-@pytest.mark.parametrize(("second_order", "slope"), [(False, 12.2), (True, 10.96)])
-def test_equation_4(second_order, slope):
+@pytest.mark.parametrize(("second_order", "gradient"), [(False, 12.2), (True, 10.96)])
+def test_equation_4(second_order, gradient):
     # target = θ², adapt = (θ - 1)², θ = 3, α = 0.1: θ̂ = 2.6, and dθ̂/dθ = 0.8.
     theta = torch.tensor(3.0, requires_grad=True)
     loss = guided_loss([theta], lambda t: t[0] ** 2, lambda t: (t[0] - 1) ** 2, 0.1, 0.5, 1.125, second_order)
     loss.backward()
     assert loss.item() == pytest.approx(9 + 0.5 * 2.6**2 + 1.125 * 1.6**2)
-    assert theta.grad.item() == pytest.approx(slope)  # 6 + (2.6 + 3.6) × (1 or 0.8)
+    assert theta.grad.item() == pytest.approx(gradient)  # 6 + (2.6 + 3.6) × (1 or 0.8)
 
 
 def test_multi_positive_info_nce():
@@ -85,9 +85,9 @@ def test_a_fitted_likeness_finds_the_tone_curve_and_the_blur(sigma):
 
     source = random_lesions(24, 192)
     shots = np.stack([camera(photo) for photo in source])
-    likeness = Likeness.fitted(source, shots, Optics(kind="none"))
-    assert likeness.amount == pytest.approx(sigma * (2 if likeness.kind == "defocus" else 1), abs=0.45)
-    assert np.abs(likeness.of_all(source).astype(int) - shots).mean() < 2
+    camera_model = CameraModel.fitted(source, shots, Optics(kind="none"))
+    assert camera_model.amount == pytest.approx(sigma * (2 if camera_model.kind == "defocus" else 1), abs=0.45)
+    assert np.abs(camera_model.of_all(source).astype(int) - shots).mean() < 2
 
 
 def test_without_the_source_the_camera_is_undone_and_the_result_exports(run, phone, error, tmp_path, command):

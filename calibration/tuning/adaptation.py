@@ -9,19 +9,19 @@ import torch
 
 from cofida_mobile.description import Description
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.passes import fit_ranges, snap_weights, without_wild
+from cofida_mobile.quantization.passes import fit_ranges, snap_weights, without_outliers
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.post_hoc import deployed_moments, statistics_of
+from cofida_mobile.training.post_hoc import deployed_batchnorm, statistics_of
 from cofida_mobile.training.pretraining import Pretrained
 
 from ..appearance import Appearance
 from ..profile import Profile
 from ..survey import deployed_statistics
 from . import source_free
-from .camera_simulator import Imitator
+from .camera_simulator import CameraSimulator
 from .guided import GuidedStage
 from .new_classes import refit_classifier
 
@@ -33,14 +33,14 @@ RANGE_PHOTOS = 96  # of each kind
 class Adaptation:
     old: Student
     target: TrainingPhotos
-    imitator: Imitator | None
+    simulator: CameraSimulator | None
     profiles: Sequence[Profile]
     recipe: Recipe
     start: Pretrained | None
 
     @property
     def retrains(self) -> bool:
-        return bool(self.imitator or self.target.labelled.any())
+        return bool(self.simulator or self.target.labelled.any())
 
     def apply(self, student: Student, state: Path) -> None:
         """`student` is a copy of the old one, with the new task. `state` is where an interrupted run goes on from."""
@@ -55,9 +55,9 @@ class Adaptation:
         if self.start:
             self.start.start(student)
         if self.target.labelled.any() and (self.start or student.description.task != self.old.description.task):
-            source = self.imitator.photos if self.imitator else None
+            source = self.simulator.photos if self.simulator else None
             refit_classifier(student, self.old, self.target, source, self.recipe)
-        stage = GuidedStage(student, self.old, self.target, self.imitator, self.recipe)
+        stage = GuidedStage(student, self.old, self.target, self.simulator, self.recipe)
         fit(stage, stage.schedule, create_accelerator(), self.recipe.seed, state)
         stage.model.commit()
 
@@ -67,16 +67,16 @@ class Adaptation:
         source_free.adapt(student, photos, Appearance.of(self.profiles[0].statistics), deployed, self.recipe.tune)
 
     def _renew_int8(self, student: Student) -> None:
-        target, imitator, recipe = self.target, self.imitator, self.recipe
+        target, simulator, recipe = self.target, self.simulator, self.recipe
         random = np.random.default_rng(recipe.seed)
         indices = np.resize(target.some(target.train, RANGE_PHOTOS), RANGE_PHOTOS)
         pixels = [target.augmented(indices, view, random).pixels for view in (recipe.weak, recipe.strong)]
-        if imitator:
-            indices = imitator.photos.some(imitator.photos.train, RANGE_PHOTOS)
-            source = imitator.photos.augmented(indices, recipe.strong, random).pixels
-            pixels += [source, torch.from_numpy(imitator.as_the_new_cameras(source.numpy(), recipe.seed))]
+        if simulator:
+            indices = simulator.photos.some(simulator.photos.train, RANGE_PHOTOS)
+            source = simulator.photos.augmented(indices, recipe.strong, random).pixels
+            pixels += [source, torch.from_numpy(simulator.as_the_new_cameras(source.numpy(), recipe.seed))]
         equalised = bool(student.description.ranges) and not self.start
-        with fit_ranges(student, without_wild(student, torch.cat(pixels)), equalised) as graph:
+        with fit_ranges(student, without_outliers(student, torch.cat(pixels)), equalised) as graph:
             snap_weights(graph)
 
     def _deployed(self, student: Student) -> Description:
@@ -94,5 +94,5 @@ class Adaptation:
             cameras=(*known.cameras, *names),
             protocol="all-labels" if target.labelled.any() else known.protocol,
             # Without retraining, the layers were just made to see what is stored.
-            moments=deployed_moments(student, target) if self.retrains else known.moments,
+            moments=deployed_batchnorm(student, target) if self.retrains else known.moments,
         )

@@ -1,6 +1,6 @@
 """A camera fitted to two sets of photos. It imitates closer than a profile can, but needs both sets at hand.
 
-A profile's mean and deviation cannot tell a clipped channel from a flat one, and its one figure of sharpness
+A profile's mean and deviation cannot tell a clipped channel from a flat one, and its one statistic of sharpness
 cannot tell a heavy blur from a lighter one with less noise.
 """
 
@@ -26,7 +26,7 @@ _PER_SIGMA = {"gaussian_blur": 1, "defocus": 2, "motion_blur": 4.9}  # the amoun
 
 
 @dataclass(frozen=True)
-class Likeness:
+class CameraModel:
     """Optics, saturation, a tone curve for each channel, and noise."""
 
     kind: str = "gaussian_blur"
@@ -56,16 +56,16 @@ class Likeness:
     def fitted(cls, source: Pixels, target: Pixels, hint: Optics) -> Self:
         """Colour and optics each disturb the other's measure, so they are fitted in turns."""
         moving = hint.kind == "motion_blur"
-        likeness = cls(degrees=hint.motion_degrees)._coloured(source, target)
+        camera_model = cls(degrees=hint.motion_degrees)._coloured(source, target)
         for _ in range(2):
-            likeness = likeness._focused(source, target, moving)._coloured(source, target)
-        return likeness
+            camera_model = camera_model._focused(source, target, moving)._coloured(source, target)
+        return camera_model
 
     def _coloured(self, source: Pixels, target: Pixels) -> Self:
         blurred = replace(self, saturation=1, curves=None).of_all(source)[:, ::4, ::4]
         wanted, saturation = target[:, ::4, ::4], self.saturation
         for _ in range(3):
-            colour = Likeness(saturation=saturation)
+            colour = CameraModel(saturation=saturation)
             colour = replace(colour, curves=_matching_curves(colour.of_all(blurred), wanted))
             saturation = float(np.clip(saturation * _chroma(wanted) / _chroma(colour.of_all(blurred)), 0.1, 4))
         return replace(self, saturation=colour.saturation, curves=colour.curves)

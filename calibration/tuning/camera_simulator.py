@@ -13,7 +13,7 @@ from ..appearance import NEW_CAMERA, Appearance, distance
 from ..profile import Profile
 from ..survey import deployed_statistics
 from ..transforms import apply_to_all, imitation
-from .camera_model import PHOTOS, Likeness
+from .camera_model import PHOTOS, CameraModel
 
 MAX_FITTED_PARTS = 4
 
@@ -21,7 +21,7 @@ MAX_FITTED_PARTS = 4
 View = Callable[[Pixels, int, float], Pixels]
 
 
-class Imitator:
+class CameraSimulator:
     def __init__(
         self, source: TrainingPhotos, profiles: Sequence[Profile], model: Description, shots: Pixels | None = None
     ) -> None:
@@ -37,7 +37,7 @@ class Imitator:
         if shots is not None:
             examples, (profile,) = source.pixels(source.train, PHOTOS), profiles
             parts = np.array_split(shots, min(len(profile.meta_domains), MAX_FITTED_PARTS))
-            self.meta_domains = [Likeness.fitted(examples, part, profile.optics).of_all for part in (shots, *parts)]
+            self.meta_domains = [CameraModel.fitted(examples, part, profile.optics).of_all for part in (shots, *parts)]
             self.cameras = self.meta_domains[:1]
 
     def for_training(self, pixels: Pixels, random: np.random.Generator, chance: float) -> Pixels:

@@ -16,12 +16,12 @@ from cofida_mobile.training.photos import Batch, TrainingPhotos, draw, joined
 from cofida_mobile.training.stages.learner import class_weights
 from cofida_mobile.training.stages.teacher import consistency
 
-from .camera_simulator import Imitator
+from .camera_simulator import CameraSimulator
 from .changes import ChangedStudent
 from .new_classes import drift
 from .objective import guided_loss
 
-TURNS_ONLY = Augmentation(crop=1, colour=0, cast=0, blur=0)
+FLIPS_AND_ROT90 = Augmentation(crop=1, colour=0, cast=0, blur=0)
 
 
 class Step(NamedTuple):
@@ -36,18 +36,23 @@ class GuidedStage(Stage):
     alpha: Tensor
 
     def __init__(
-        self, student: Student, original: Student, target: TrainingPhotos, imitator: Imitator | None, recipe: Recipe
+        self,
+        student: Student,
+        original: Student,
+        target: TrainingPhotos,
+        simulator: CameraSimulator | None,
+        recipe: Recipe,
     ) -> None:
         super().__init__()
         self.model, self.original = ChangedStudent(student), copy.deepcopy(original).requires_grad_(False)
         self.result = self.model.changes
-        self.target, self.imitator, self.recipe, self.settings = target, imitator, recipe, recipe.tune
+        self.target, self.simulator, self.recipe, self.settings = target, simulator, recipe, recipe.tune
         self.labelled = np.flatnonzero(target.train & target.labelled)
         self.unlabelled = np.flatnonzero(target.train)
-        self.source = np.flatnonzero(imitator.photos.train) if imitator else self.labelled
-        teaching = target if len(self.labelled) or not imitator else imitator.photos
+        self.source = np.flatnonzero(simulator.photos.train) if simulator else self.labelled
+        teaching = target if len(self.labelled) or not simulator else simulator.photos
         self.register_buffer("alpha", class_weights(teaching, student, recipe.focal_alpha))
-        source_alpha = class_weights(imitator.photos, student, recipe.focal_alpha) if imitator else self.alpha
+        source_alpha = class_weights(simulator.photos, student, recipe.focal_alpha) if simulator else self.alpha
         self.register_buffer("source_alpha", source_alpha.clone())
         self.steps_per_epoch = self.settings.steps * (1 if len(self.labelled) else self.settings.unlabelled_factor)
 
@@ -60,7 +65,7 @@ class GuidedStage(Stage):
 
     def batch(self, step: int, random: np.random.Generator) -> Step:
         recipe, count = self.recipe, self.settings.batch_size
-        view = recipe.weak if self.settings.augment else TURNS_ONLY
+        view = recipe.weak if self.settings.augment else FLIPS_AND_ROT90
 
         def some(photos: TrainingPhotos, pool: np.ndarray, count: int, salt: int) -> Batch:
             return photos.augmented(draw(pool, count, step, recipe.seed + salt), view, random)
@@ -71,16 +76,16 @@ class GuidedStage(Stage):
         elif self.settings.consistency_weight:
             weak = some(self.target, self.unlabelled, count, 0).pixels
             target = self.target.augmented(draw(self.unlabelled, count, step, recipe.seed), recipe.strong, random)
-        if not self.imitator:
+        if not self.simulator:
             adapt = some(self.target, self.labelled, count, 1)
             return Step(target, weak, adapt, adapt.pixels)
 
         calibration = count // 4 if len(self.labelled) else 0
-        source = some(self.imitator.photos, self.source, count - calibration, 2)
+        source = some(self.simulator.photos, self.source, count - calibration, 2)
         pixels = source.pixels.numpy()
-        familiar = torch.from_numpy(self.imitator.as_the_old_camera(pixels, step))
+        familiar = torch.from_numpy(self.simulator.as_the_old_camera(pixels, step))
         adapt = source._replace(
-            pixels=torch.from_numpy(self.imitator.for_training(pixels, random, self.settings.transform_chance))
+            pixels=torch.from_numpy(self.simulator.for_training(pixels, random, self.settings.transform_chance))
         )
         return Step(
             target,
@@ -130,5 +135,5 @@ class GuidedStage(Stage):
     def _anchored(self, output: Output, anchor: Output) -> Tensor:
         """The old model's view of the untransformed photo is a far richer target than one label."""
         features = losses.squared_error(output.u, anchor.u).mean()
-        answers = drift(self.model.student, output.logits, self.original, anchor.logits)
-        return self.settings.feature_anchor * features + self.settings.answer_anchor * answers
+        predictions = drift(self.model.student, output.logits, self.original, anchor.logits)
+        return self.settings.feature_anchor * features + self.settings.answer_anchor * predictions

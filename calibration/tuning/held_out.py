@@ -19,7 +19,7 @@ from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.post_hoc import fit_calibration
 
-from .camera_simulator import Imitator
+from .camera_simulator import CameraSimulator
 
 NEW_TOLERANCE, OLD_TOLERANCE = 0.005, 0.02  # of AUROC
 PLAINLY_WORSE = 0.05  # refused however few photos show it
@@ -27,7 +27,7 @@ CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BeforeAfter:
     photos: str
     before: Metrics | None  # None: the old model had another task
     after: Metrics
@@ -66,18 +66,18 @@ class HeldOut:
     def logits(self, student: Student) -> Tensor:
         return torch.cat([student(pixels).logits for pixels in self.batches()])
 
-    def compare(self, old: Student, new: Student, logits: Tensor) -> Comparison:
+    def compare(self, old: Student, new: Student, logits: Tensor) -> BeforeAfter:
         """`logits` are the new model's. A loss counts when it passes the tolerance and is hardly chance."""
         after, scores = self._measure(new, logits)
         if old.description.task.positive != new.description.task.positive:
-            return Comparison(self.name, None, after, worse=False)
+            return BeforeAfter(self.name, None, after, worse=False)
         before, old_scores = self._measure(old, self.logits(old))
         was, now = (auroc_by_weights(self.positive, some) for some in (old_scores, scores))
         draws = np.concatenate([was(weights) - now(weights) for weights in resamples(self.groups)])
         sure = (draws > 0).sum() >= CONFIDENCE * max(1, np.isfinite(draws).sum())  # a draw may hold no positive
         lost = (before.auroc or 0) - (after.auroc or 0)
         tolerance = NEW_TOLERANCE if self.of_new_camera else OLD_TOLERANCE
-        return Comparison(self.name, before, after, lost > (tolerance if sure else PLAINLY_WORSE))
+        return BeforeAfter(self.name, before, after, lost > (tolerance if sure else PLAINLY_WORSE))
 
     def _measure(self, student: Student, logits: Tensor) -> tuple[Metrics, NDArray]:
         description, probabilities = student.description, student.calibrated(logits).numpy()
@@ -88,20 +88,20 @@ class HeldOut:
         return metrics, description.task.scores(probabilities)
 
 
-def held_out_sets(target: TrainingPhotos, imitator: Imitator | None, changed: bool) -> list[HeldOut]:
+def held_out_sets(target: TrainingPhotos, simulator: CameraSimulator | None, changed: bool) -> list[HeldOut]:
     """Those that may set the threshold come first, the best first."""
     sets = [HeldOut("the new camera's held-out photos", target, of_new_camera=True)]
-    if imitator and changed:
+    if simulator and changed:
         sets.append(
             HeldOut(
                 "source photos made to look like the new camera",
-                imitator.photos,
+                simulator.photos,
                 of_new_camera=True,
-                view=imitator.as_the_new_cameras,
+                view=simulator.as_the_new_cameras,
             )
         )
-    if imitator:
-        sets.append(HeldOut("the old domain", imitator.photos, of_new_camera=False, view=imitator.as_the_old_camera))
+    if simulator:
+        sets.append(HeldOut("the old domain", simulator.photos, of_new_camera=False, view=simulator.as_the_old_camera))
     return [photos for photos in sets if len(photos.indices)]
 
 

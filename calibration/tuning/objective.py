@@ -17,6 +17,6 @@ def guided_loss(
     """
     if not alpha:  # θ̂ is θ, which saves two of the four passes
         return (1 + beta1) * target(theta) + beta2 * adapt(theta)
-    slopes = torch.autograd.grad(adapt(theta), theta, create_graph=second_order, materialize_grads=True)
-    stepped = [value - alpha * slope for value, slope in zip(theta, slopes, strict=True)]
+    gradients = torch.autograd.grad(adapt(theta), theta, create_graph=second_order, materialize_grads=True)
+    stepped = [value - alpha * gradient for value, gradient in zip(theta, gradients, strict=True)]
     return target(theta) + beta1 * target(stepped) + beta2 * adapt(stepped)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.models import Network, Student
-from cofida_mobile.models.batchnorm import early_norms, measure_moments
+from cofida_mobile.models.batchnorm import batchnorm_statistics, early_norms
 from cofida_mobile.recipe import Tuning
 
 from ..appearance import Appearance
@@ -20,7 +20,7 @@ def adapt(student: Student, photos: Pixels, camera: Appearance, deployed: Appear
     batches = torch.from_numpy(photos).split(_BATCH)
     if settings.correct_colour or not student.description.moments:
         correct_colour(student, photos, camera, deployed)
-    match_moments(student, batches, settings.matched_layers)
+    match_batchnorm(student, batches, settings.matched_layers)
     minimise_entropy(student, batches, settings.tent_steps)
 
 
@@ -43,7 +43,7 @@ def correct_colour(student: Student, photos: Pixels, camera: Appearance, deploye
 
 
 @torch.no_grad()
-def match_moments(student: Student, batches: tuple[Tensor, ...], layers: int) -> None:
+def match_batchnorm(student: Student, batches: tuple[Tensor, ...], layers: int) -> None:
     """Re-estimate BatchNorm, so that each layer sees of this camera what it saw of the deployed domain.
 
     Replacing the running statistics outright would also undo the difference between that domain and the
@@ -51,7 +51,7 @@ def match_moments(student: Student, batches: tuple[Tensor, ...], layers: int) ->
     """
     norms = early_norms(student)
     for name, wanted in list(student.description.moments.items())[:layers]:
-        found, norm = measure_moments(student, batches, [name])[name], norms[name]
+        found, norm = batchnorm_statistics(student, batches, [name])[name], norms[name]
         mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
         unit = (variance + norm.eps).sqrt()
         ratio = ((torch.tensor(found.std) ** 2 + _QUIET**2) / (torch.tensor(wanted.std) ** 2 + _QUIET**2)).sqrt()
@@ -60,7 +60,7 @@ def match_moments(student: Student, batches: tuple[Tensor, ...], layers: int) ->
 
 
 def minimise_entropy(network: Network, batches: tuple[Tensor, ...], steps: int) -> None:
-    """TENT (Wang et al. 2021): make the answers more confident, by the normalisation layers' gains and shifts."""
+    """TENT (Wang et al. 2021): make the predictions more confident, by the normalisation layers' gains and shifts."""
     kinds = (nn.BatchNorm2d, nn.LayerNorm, nn.GroupNorm)
     parameters = [p for module in network.backbone.modules() if isinstance(module, kinds) for p in module.parameters()]
     optimizer = torch.optim.Adam(parameters, lr=1e-4)

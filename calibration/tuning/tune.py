@@ -27,8 +27,8 @@ from ..profile import META_DOMAINS, Profile
 from ..survey import deployed_statistics, examine, make_profile, outliers
 from .adaptation import Adaptation
 from .camera_model import PHOTOS
-from .camera_simulator import Imitator
-from .held_out import Comparison, held_out_sets, set_threshold
+from .camera_simulator import CameraSimulator
+from .held_out import BeforeAfter, held_out_sets, set_threshold
 from .inputs import choose_task, source_photos, target_photos
 from .new_classes import with_task
 
@@ -45,7 +45,7 @@ class Tuned:
     camera: str
     threshold: Threshold
     flagged: tuple[float, float]  # the share of the new camera's photos, before and after
-    comparisons: list[Comparison]
+    comparisons: list[BeforeAfter]
 
 
 def tune(
@@ -86,16 +86,16 @@ def tune(
     shots = (
         target.pixels(target.train, PHOTOS) if recipe.tune.fit_camera and new_camera and len(profiles) == 1 else None
     )
-    imitator = Imitator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
+    simulator = CameraSimulator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
     terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
     student = with_task(old, task)
     if changed:
         student.description = student.description.inheriting(*terms)
 
     with folder.started(inputs, recipe, overwrite) as writer:
-        held_out = held_out_sets(target, imitator, changed)
+        held_out = held_out_sets(target, simulator, changed)
         if changed:
-            Adaptation(old, target, imitator, profiles, recipe, start).apply(student, folder.state("tuning"))
+            Adaptation(old, target, simulator, profiles, recipe, start).apply(student, folder.state("tuning"))
         else:
             note("These photos are as near to the model's own as other patients' would be: nothing to tune.")
         logits = [photos.logits(student) for photos in held_out]
@@ -103,8 +103,8 @@ def tune(
             set_threshold(student, held_out, logits, recipe, task == known.task and not new_sensitivity)
         comparisons = [photos.compare(old, student, some) for photos, some in zip(held_out, logits, strict=True)]
         flagged = (_share_flagged(old, target.cache), _share_flagged(student, target.cache))
-        figures = [asdict(comparison) for comparison in comparisons]
-        writer.record({"case": case, "changed": changed, "flagged": flagged, "comparisons": figures})
+        metrics = [asdict(comparison) for comparison in comparisons]
+        writer.record({"case": case, "changed": changed, "flagged": flagged, "comparisons": metrics})
         if worse := [comparison for comparison in comparisons if comparison.worse]:
             folder.forget_progress()
             raise CheckFailedError(f"tuning made the model worse, so it was not written: {_losses(worse)}")
@@ -172,7 +172,7 @@ def _share_flagged(student: Student, cache: PhotoCache) -> float:
     return float(student.description.flags(probabilities).mean())
 
 
-def _losses(comparisons: list[Comparison]) -> str:
+def _losses(comparisons: list[BeforeAfter]) -> str:
     return "; ".join(
         f"AUROC on {c.photos} fell from {c.before.auroc:.3f} to {c.after.auroc:.3f}" for c in comparisons if c.before
     )

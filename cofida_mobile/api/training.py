@@ -110,7 +110,7 @@ def concepts(
     """Write `data` as a table with concept scores, for `train`.
 
     `scorer` is "starter", "monet" (from the hub) or a folder with MONET's files. For MONET, `concepts` may name a
-    text file with one concept on each line, and commas between its terms.
+    text file with one concept on each line, and commas between its synonyms.
     """
     check_free(out, overwrite)
     from ..concepts.table import score
@@ -155,7 +155,7 @@ def import_classifier(
     terms: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Checkpoint:
-    """Write a timm classifier as a checkpoint, once it is shown to give the same answers.
+    """Write a timm classifier as a checkpoint, once it is shown to give the same predictions.
 
     `classes` names its outputs in order; for one sigmoid output, the negative class and then the positive.
     `size`, `mean` and `std` are those it was trained with, by default timm's. `data` is photos like those it

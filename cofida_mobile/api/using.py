@@ -68,12 +68,12 @@ def evaluate(
     robustness: bool = False,
     teacher: PathLike | None = None,
 ) -> Evaluation:
-    """Figures for each domain and skin tone, leaving out the lesions that trained the model or set its threshold.
+    """Metrics for each domain and skin tone, leaving out the lesions that trained the model or set its threshold.
 
     With the model's `teacher`, the report also shows what the two have learnt from the concepts.
     """
     from ..evaluation.comparison import compare
-    from ..evaluation.evaluate import labelled, unmet
+    from ..evaluation.evaluate import labelled, unseen
 
     if teacher and not report:
         raise InputError("the analyses of a teacher are plots: add --report")
@@ -84,7 +84,7 @@ def evaluate(
         from ..utils.progress import silenced
 
         with silenced():  # the evaluation itself says the same
-            student, photos = open_checkpoint(model).student, labelled(unmet(classifier, dataset, split)[0])[0]
+            student, photos = open_checkpoint(model).student, labelled(unseen(classifier, dataset, split)[0])[0]
         analyses = analyse(student, open_checkpoint(teacher, "teacher").teacher, photos)
     comparison = compare([classifier], [dataset], split, robustness)
     _write_results(comparison.evaluations[0], json, comparison, report, analyses)
@@ -126,7 +126,7 @@ def _open_for_evaluation(
 
 
 def _write_results(
-    figures: Evaluation | Comparison,
+    metrics: Evaluation | Comparison,
     json: PathLike | None,
     comparison: Comparison,
     report: PathLike | None,
@@ -135,7 +135,7 @@ def _write_results(
     from ..utils.files import write_atomically, write_json
 
     if json:
-        write_json(Path(json), asdict(figures))
+        write_json(Path(json), asdict(metrics))
     if report:
         from ..evaluation.report import render
 
@@ -151,7 +151,7 @@ def threshold(
     domain: str | None = None,
     overwrite: bool = False,
 ) -> tuple[Checkpoint, Metrics]:
-    """Copy a checkpoint with a new threshold. Returns it, with its figures on the photos that set it."""
+    """Copy a checkpoint with a new threshold. Returns it, with its metrics on the photos that set it."""
     check_sensitivity(sensitivity)
     check_free(out, overwrite)
     from ..data import read_data

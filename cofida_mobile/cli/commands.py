@@ -102,8 +102,8 @@ def evaluate(
         list[Path] | None,
         Option(help="A checkpoint, a run, a .tflite or an .mlpackage; repeat it for seeds. Default: the starter."),
     ] = None,
-    split: Annotated[SplitChoice, Option(help="`all` leaves out the lesions that shaped the model.")] = "all",
-    json: Annotated[Path | None, Option(help="Also write the figures to this file.")] = None,
+    split: Annotated[SplitChoice, Option(help="`all` leaves out lesions seen in training or validation.")] = "all",
+    json: Annotated[Path | None, Option(help="Also write the metrics to this file.")] = None,
     report: Annotated[Path | None, Option(help="Also write an HTML report to this file.")] = None,
     robustness: Annotated[bool, Option("--robustness", help="Also measure under five degradations.")] = False,
     teacher: Annotated[Path | None, Option(help="The model's teacher or run, for four analyses in the report.")] = None,
@@ -122,7 +122,7 @@ def evaluate(
 def predict(
     photos: Annotated[list[Path], Argument(help="Photos, folders of them, or tables.")],
     model: AnyModel = None,
-    csv: Annotated[Path | None, Option(help="Write the answers to this file.")] = None,
+    csv: Annotated[Path | None, Option(help="Write the predictions to this file.")] = None,
 ) -> None:
     """Classify photos."""
     show.predictions(api.predict(photos, model=model, csv=csv), csv)

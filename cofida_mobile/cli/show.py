@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from ..inference.predict import Predictions
     from ..training.pipeline import Run
 
-_MAIN_FIGURES = ("auroc", "recall", "specificity", "accuracy", "macro_f1")
+_MAIN_METRICS = ("auroc", "recall", "specificity", "accuracy", "macro_f1")
 _INTERVALS = "In brackets: 95% intervals, by a bootstrap over lesions or patients."
 
 
 def run(result: Run) -> None:
     print(f"Wrote {result.student} ({result.identity})")
     print(f"Threshold {result.threshold}")
-    print(f"On the validation photos ({result.protocol} protocol); `evaluate --split test` gives unbiased figures:")
+    print(f"On the validation photos ({result.protocol} protocol); `evaluate --split test` gives unbiased metrics:")
     _metrics(result.validation)
 
 
@@ -38,10 +38,10 @@ def evaluation(result: Evaluation) -> None:
         f"at {result.threshold:.4f}. Split: {result.split}."
     )
     _if_not_verified(result)
-    _metrics(result.domains, every_figure=True)
+    _metrics(result.domains, every_metric=True)
     for domain, tones in result.skin_tones.items():
         print(f"\nBy skin tone, on {domain}:")
-        _table_of(tones, "tone", _MAIN_FIGURES[:3])
+        _table_of(tones, "tone", _MAIN_METRICS[:3])
     for domain, curves in result.robustness.items():
         print(f"\nRobustness on {domain}:")
         _metrics(
@@ -86,8 +86,8 @@ def tuned(result: Tuned) -> None:
     pairs = (
         (f"{c.photos}, {when}", m) for c in result.comparisons for when, m in (("before", c.before), ("after", c.after))
     )
-    if figures := {name: metrics for name, metrics in pairs if metrics}:
-        _metrics(figures, "measured on")
+    if measured := {name: metrics for name, metrics in pairs if metrics}:
+        _metrics(measured, "measured on")
         print("Accuracy and F1 are over each model's own classes.")
     elif result.changed:
         print("With no labels, accuracy was not measured. Use this model on this camera only.")
@@ -128,7 +128,7 @@ def parity(result: Parity, folder: Path | None = None) -> None:
 
 @contextmanager
 def failed_parity() -> Iterator[None]:
-    """A failed gate still has figures to show."""
+    """A failed gate still has metrics to show."""
     try:
         yield
     except ParityFailedError as error:
@@ -143,18 +143,18 @@ def _table_of(groups: dict[str, Metrics], heading: str, names: Sequence[str]) ->
     table([heading, "photos", "positive", *(TITLES[name] for name in names)], rows)
 
 
-def _metrics(domains: dict[str, Metrics], heading: str = "domain", every_figure: bool = False) -> None:
+def _metrics(domains: dict[str, Metrics], heading: str = "domain", every_metric: bool = False) -> None:
     from ..evaluation.metrics import TITLES
 
-    if every_figure:  # too many for one line, so the domains stand side by side
+    if every_metric:  # too many for one line, so the domains stand side by side
         counts = [
             ["photos", *(str(m.n) for m in domains.values())],
             ["positive", *(str(m.positives) for m in domains.values())],
         ]
-        figures = ([title, *(m.shown(name) for m in domains.values())] for name, title in TITLES.items())
-        table(["", *domains], [*counts, *figures])
+        values = ([title, *(m.shown(name) for m in domains.values())] for name, title in TITLES.items())
+        table(["", *domains], [*counts, *values])
     else:
-        _table_of(domains, heading, _MAIN_FIGURES)
+        _table_of(domains, heading, _MAIN_METRICS)
     print(_INTERVALS)
     for domain, metrics in domains.items():
         if metrics.auroc is None:

@@ -12,13 +12,15 @@ from .show import table
 
 if TYPE_CHECKING:
     from ..export.device.kit import Kit
-    from ..export.device.verdict import DeviceVerdict, Stage, UnitVerdict
+    from ..export.device.verdict import DeviceVerdict, UnitCheck, UnitVerdict
 
 
 def kit(result: Kit, out: Path, folder: Path) -> None:
     generated = len(result.images) - result.real
     print(f"Wrote {out}: {result.real} real photos and {generated} generated images, for {', '.join(result.models)}")
-    print("Run it in an app's parity test, such as those in the source's sample_app/ios and sample_app/android.")
+    print(
+        "UnitResults it in an app's parity test, such as those in the source's sample_app/ios and sample_app/android."
+    )
     print(f"Then: cofida-mobile parity {folder} --results FILE")
 
 
@@ -32,7 +34,7 @@ def invitation(address: str, lan: bool, then: str) -> None:
 
 
 def verdict_of(judge: Callable[[], DeviceVerdict]) -> None:
-    """A failed gate still has figures to show."""
+    """A failed gate still has metrics to show."""
     try:
         _verdict(judge())
     except ParityFailedError as error:
@@ -57,7 +59,7 @@ def _verdict(result: DeviceVerdict) -> None:
     print(f"Verdict: {result.verdict.upper()}")
 
 
-def _row(unit: UnitVerdict, name: str, stage: Stage) -> list[str]:
+def _row(unit: UnitVerdict, name: str, stage: UnitCheck) -> list[str]:
     agreement = stage.agreement
     return [
         unit.compute_unit,

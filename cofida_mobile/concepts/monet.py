@@ -35,9 +35,9 @@ class MonetScorer:
     terms: tuple[str, ...] = (TERMS,)
 
     def __init__(self, folder: Path | None, concepts: Sequence[str]) -> None:
-        """Each concept is its terms, between commas. With no `folder`, the weights come from the hub."""
-        wordings = _by_name(concepts)
-        self.names = tuple(wordings)
+        """Each concept is its synonyms, between commas. With no `folder`, the weights come from the hub."""
+        synonyms_of = _by_name(concepts)
+        self.names = tuple(synonyms_of)
         if not find_spec("transformers"):
             raise InputError('MONET needs transformers: install cofida-mobile with its "monet" extra')
         import transformers
@@ -55,11 +55,13 @@ class MonetScorer:
             raise InputError(f"{source}: lacks part of a CLIP model's weights, or its tokenizer")
         self.model = model.float().to(create_accelerator().device).eval()
         self.neutral = self._embed(TEMPLATES)
-        # Similarity is linear, so the mean over a concept's terms can be taken here: concepts × templates × d.
+        # Similarity is linear, so the mean over a concept's synonyms can be taken here: concepts × templates × d.
         self.prompts = torch.stack(
             [
-                torch.stack([self._embed([f"{start} of {term}" for term in terms]).mean(dim=0) for start in TEMPLATES])
-                for terms in wordings.values()
+                torch.stack(
+                    [self._embed([f"{start} of {synonym}" for synonym in synonyms]).mean(dim=0) for start in TEMPLATES]
+                )
+                for synonyms in synonyms_of.values()
             ]
         )
 
@@ -87,13 +89,13 @@ class MonetScorer:
 
 
 def _by_name(concepts: Sequence[str]) -> dict[str, list[str]]:
-    """A concept is named by its terms, as in MILK10k: "ulceration, crust" is `ulceration_crust`."""
-    wordings: dict[str, list[str]] = {}
+    """A concept is named by its synonyms, as in MILK10k: "ulceration, crust" is `ulceration_crust`."""
+    synonyms_of: dict[str, list[str]] = {}
     for concept in concepts:
         if name := re.sub(r"[\W_]+", "_", concept.casefold()).strip("_"):
-            if name in wordings:
+            if name in synonyms_of:
                 raise InputError(f"the concept {concept.strip()!r} is listed twice")
-            wordings[name] = [term.strip() for term in re.split("[,;\t]", concept) if term.strip()]
-    if not 0 < len(wordings) <= MAX_CONCEPTS:
-        raise InputError(f"the list has {len(wordings)} concepts; give 1 to {MAX_CONCEPTS}, one on each line")
-    return wordings
+            synonyms_of[name] = [synonym.strip() for synonym in re.split("[,;\t]", concept) if synonym.strip()]
+    if not 0 < len(synonyms_of) <= MAX_CONCEPTS:
+        raise InputError(f"the list has {len(synonyms_of)} concepts; give 1 to {MAX_CONCEPTS}, one on each line")
+    return synonyms_of

@@ -33,7 +33,7 @@ def score(scorer: Scorer, data: Dataset, out: Path) -> tuple[Scored, str]:
     """The scores, and the text of the table that is to stand at `out`."""
     scores = scorer.scores(data.samples)
     if not ((scores >= 0) & (scores <= 1)).all():
-        raise CheckFailedError("the scorer's answers are not numbers; its model is damaged")
+        raise CheckFailedError("the scorer's predictions are not numbers; its model is damaged")
     terms = tuple(dict.fromkeys([*data.terms, *scorer.terms]))
     columns = {
         "path": [

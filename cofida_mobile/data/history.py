@@ -1,4 +1,4 @@
-"""Which photos a model has met, so that they are kept out of its evaluation.
+"""Which photos a model has seen, so that they are kept out of its evaluation.
 
 Hashes and group names could identify a patient, so they never enter a checkpoint. They live in the run's
 `private/` folder, and in the owner's cache, where copies and exports of the model find them too.
@@ -73,7 +73,7 @@ class History(Stored):
         return result
 
     def with_its_splits(self, data: Dataset) -> Dataset:
-        """The data, with each lesion that the model has met in the split where it met it."""
+        """The data, with each lesion that the model has seen in the split that it had then."""
         splits: dict[Use | None, Split] = {"train": "train", "val": "val", "test": "test"}
         uses = zip(data.samples, self.uses(data), strict=True)
         return data.having(replace(sample, split=splits.get(use, sample.split)) for sample, use in uses)

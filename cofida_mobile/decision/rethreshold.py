@@ -21,7 +21,7 @@ from .threshold import choose_threshold
 def rethreshold(
     model: Checkpoint, data: Dataset, sensitivity: float, domain: str | None, out: Path
 ) -> tuple[Checkpoint, Metrics]:
-    """The new checkpoint, and its figures on the photos that set the threshold."""
+    """The new checkpoint, and its metrics on the photos that set the threshold."""
     student, description = model.student, model.description
     history = History.find(model.path, model.identity)
     data = history.with_its_splits(data)

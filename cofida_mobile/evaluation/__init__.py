@@ -1,1 +1,1 @@
-"""Figures for anything that maps pixels to probabilities."""
+"""Metrics for anything that maps pixels to probabilities."""

@@ -22,7 +22,7 @@ def resamples(groups: ArrayLike, count: int = RESAMPLES) -> Iterator[NDArray]:
 
 
 def interval(draws: ArrayLike) -> Interval | None:
-    """95%, of the resamples that could give the figure."""
+    """95%, of the resamples that could give the metric."""
     values = np.asarray(draws, float)
     if np.isnan(values).all():
         return None

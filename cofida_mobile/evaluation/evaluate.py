@@ -1,4 +1,4 @@
-"""A model's figures on labelled photos that it has not met."""
+"""A model's metrics on labelled photos that it has not seen."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Evaluation:
     threshold: float
     threshold_verified: bool
     split: SplitChoice
-    left_out: int | None  # photos of lesions that the model has met; None where that is unknown
+    left_out: int | None  # photos of lesions that the model has seen; None where that is unknown
     unlabelled: int
     domains: dict[str, Metrics]
     skin_tones: dict[str, dict[str, Metrics]]  # by domain and tone, where the data states tones
@@ -48,31 +48,31 @@ class Evaluation:
 def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: bool, name: str) -> Evaluation:
     description = model.description
     class_indices(data, description.task)  # data for another task stops here
-    data, left_out = unmet(model, data.with_concepts(description.architecture.concepts), split)
+    data, left_out = unseen(model, data.with_concepts(description.architecture.concepts), split)
     data, unlabelled = labelled(data)
     classes, lesions = class_indices(data, description.task), lesion_numbers(data)
     probabilities = classify(model, data.samples)
     degraded = classify_degraded(model, data.samples) if robustness else {}
     tones = np.array([sample.skin_tone or NO_TONE for sample in data.samples])
 
-    def figures(rows: np.ndarray, answers: Probabilities = probabilities) -> Metrics:
-        return measure(description, answers[rows], classes[rows], lesions[rows])
+    def metrics_of(rows: np.ndarray, predictions: Probabilities = probabilities) -> Metrics:
+        return measure(description, predictions[rows], classes[rows], lesions[rows])
 
     domains, skin_tones, curves = {}, {}, {}
     falls: dict[str, dict[str, list[Degraded]]] = {}
     for domain in data.domains:
         rows = np.array([sample.domain == domain for sample in data.samples])
-        domains[domain], curves[domain] = figures(rows), Curves.of(description, probabilities[rows], classes[rows])
+        domains[domain], curves[domain] = metrics_of(rows), Curves.of(description, probabilities[rows], classes[rows])
         if (found := np.unique(tones[rows]).tolist()) != [NO_TONE]:
             if len(found) > MAX_TONES:
                 note(
-                    f"{data.origin}: skin_tone has {len(found)} values; for figures by tone, use {MAX_TONES} or fewer."
+                    f"{data.origin}: skin_tone has {len(found)} values; for metrics by tone, use {MAX_TONES} or fewer."
                 )
             else:
-                skin_tones[domain] = {tone: figures(rows & (tones == tone)) for tone in found}
-        for (kind, amount), answers in degraded.items():
+                skin_tones[domain] = {tone: metrics_of(rows & (tones == tone)) for tone in found}
+        for (kind, amount), predictions in degraded.items():
             curve = falls.setdefault(domain, {}).setdefault(kind, [Degraded(0.0, domains[domain])])
-            curve.append(Degraded(amount, figures(rows, answers)))
+            curve.append(Degraded(amount, metrics_of(rows, predictions)))
     return Evaluation(
         model=model.identity,
         file_type=model.path.suffix.lower()[1:] if is_exported(model.path) else "safetensors",
@@ -92,33 +92,33 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
     )
 
 
-def unmet(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Dataset, int | None]:
-    """The photos of a split, less the lesions that shaped the model; and how many photos those were.
+def unseen(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Dataset, int | None]:
+    """The photos of a split, less the lesions that the model has seen; and how many photos those were.
 
     Asking for `train` or `val` by name is asking for such lesions, so they stay.
     """
     history = History.find(model.path, model.identity)
     if not history.complete:
-        note("Which photos trained this model is unknown here, so they are not left out: figures may flatter it.")
+        note("Which photos trained this model is unknown here, so they are not left out: metrics may flatter it.")
     if split != "all":
         data = with_splits(history.with_its_splits(data))
         data = data.having(sample for sample in data.samples if sample.split == split)
         if not data.samples:
             raise InputError(f"{data.origin}: its {split} split is empty")
-    met = [use in ("train", "val") for use in history.uses(data)]
+    seen = [use in ("train", "val") for use in history.uses(data)]
     if split in ("train", "val"):
-        if any(met):
-            note(f"{sum(met)} of these photos trained the model or set its threshold: figures will flatter it.")
+        if any(seen):
+            note(f"{sum(seen)} of these photos trained the model or set its threshold: metrics will flatter it.")
         return data, 0
-    if all(met):
+    if all(seen):
         raise InputError(
             f"{data.origin}: every lesion in it trained the model or set its threshold; use other photos, "
             "or ask for these with --split train or --split val"
         )
-    if any(met):
-        note(f"Left out {sum(met)} photos of lesions that trained the model or set its threshold.")
-    kept = data.having(sample for sample, used in zip(data.samples, met, strict=True) if not used)
-    return kept, sum(met) if history.complete else None
+    if any(seen):
+        note(f"Left out {sum(seen)} photos of lesions that trained the model or set its threshold.")
+    kept = data.having(sample for sample, used in zip(data.samples, seen, strict=True) if not used)
+    return kept, sum(seen) if history.complete else None
 
 
 def labelled(data: Dataset) -> tuple[Dataset, int]:

@@ -1,4 +1,4 @@
-"""Accuracy figures, as fractions. A figure that the photos cannot give is None, never NaN."""
+"""Accuracy metrics, as fractions. A metric that the photos cannot give is None, never NaN."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,16 +49,16 @@ def auroc_by_weights(positive: Flags, scores: Scores) -> Callable[[NDArray], NDA
     downs = downs[np.argsort(scores[downs])]
     below, up_to = (np.searchsorted(scores[downs], scores[ups], side) for side in ("left", "right"))
 
-    def figure(weights: NDArray) -> NDArray:
+    def metric(weights: NDArray) -> NDArray:
         passed = np.insert(weights[..., downs].cumsum(axis=-1), 0, 0, axis=-1)
         wins = (weights[..., ups] * (passed[..., below] + passed[..., up_to])).sum(axis=-1) / 2
         return _ratio(wins, weights[..., ups].sum(axis=-1) * passed[..., -1])
 
-    return figure
+    return metric
 
 
 def decide(description: Description, probabilities: Probabilities) -> NDArray[np.intp]:
-    """The threshold picks the side, positive or not; the likeliest class on that side is the answer."""
+    """The threshold picks the side, positive or not; the likeliest class on that side is the prediction."""
     task = description.task
     flagged = description.flags(probabilities)
     on_side = np.isin(np.arange(len(task.classes)), task.positive_indices) == flagged[:, None]
@@ -72,16 +72,18 @@ def calibration_bins(scores: Scores) -> NDArray[np.intp]:
 def measure(description: Description, probabilities: Probabilities, classes: NDArray, groups: NDArray) -> Metrics:
     """`classes` holds each photo's true class, and `groups` a number for its lesion or patient."""
     task = description.task
-    answers, scores = decide(description, probabilities), task.scores(probabilities)
-    positive, flagged = np.isin(classes, task.positive_indices), np.isin(answers, task.positive_indices)
+    predictions, scores = decide(description, probabilities), task.scores(probabilities)
+    positive, flagged = np.isin(classes, task.positive_indices), np.isin(predictions, task.positive_indices)
     area = auroc_by_weights(positive, scores)
     outcomes = np.eye(4)[2 * positive + flagged]
     gaps = np.eye(BINS)[calibration_bins(scores)] * (positive - scores)[:, None]
     # A diagnosis that the model has no class for counts as a negative above, and not at all here.
-    truths, said = (np.eye(len(task.classes))[which.clip(0)] * (classes >= 0)[:, None] for which in (classes, answers))
+    truths, said = (
+        np.eye(len(task.classes))[which.clip(0)] * (classes >= 0)[:, None] for which in (classes, predictions)
+    )
     agreed, either = truths * said, truths + said
 
-    def figures(weights: NDArray) -> dict[str, NDArray]:
+    def metrics(weights: NDArray) -> dict[str, NDArray]:
         cleared, false_flags, missed, found = (weights @ outcomes).T
         right, counted = weights @ agreed, weights @ either
         return {
@@ -95,8 +97,8 @@ def measure(description: Description, probabilities: Probabilities, classes: NDA
             "macro_f1": _ratio(np.nansum(_ratio(2 * right, counted), axis=1), (counted > 0).sum(axis=1)),
         }
 
-    exact = {name: _number(values[0]) for name, values in figures(np.ones((1, len(classes)))).items()}
-    blocks = list(map(figures, resamples(groups)))
+    exact = {name: _number(values[0]) for name, values in metrics(np.ones((1, len(classes)))).items()}
+    blocks = list(map(metrics, resamples(groups)))
     bounds = {name: interval(np.concatenate([block[name] for block in blocks])) for name in exact}
     # When every photo of a small group is right, so is every resample, and its interval would claim certainty.
     for name, among in (("recall", positive), ("specificity", ~positive), ("precision", flagged)):

@@ -1,4 +1,4 @@
-"""How a model's figures fall as the photos get worse."""
+"""How a model's metrics fall as the photos get worse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,14 +34,14 @@ def amount_at(kind: str, amount: float, size: int) -> float:
 
 
 def classify_degraded(model: Classifier, samples: Sequence[Sample]) -> dict[tuple[str, float], Probabilities]:
-    """The answers under each degradation and strength. Each photo is decoded once."""
+    """The predictions under each degradation and strength. Each photo is decoded once."""
     size, random = model.description.preprocessing.size, np.random.default_rng(0)
-    answers: dict[tuple[str, float], list[Probabilities]] = {
+    predictions: dict[tuple[str, float], list[Probabilities]] = {
         (kind, amount): [] for kind, amounts in STRENGTHS.items() for amount in amounts
     }
     photos = (pixels for (pixels,) in decode_all(samples, [size], "Degrading photos"))
     for batch, part in with_samples(photos, samples):
-        for (kind, amount), parts in answers.items():
+        for (kind, amount), parts in predictions.items():
             spoilt = [degrade(photo, kind, amount_at(kind, amount, size), random) for photo in batch]
             parts.append(answer(model, np.stack(spoilt), part))
-    return {key: np.concatenate(parts) for key, parts in answers.items()}
+    return {key: np.concatenate(parts) for key, parts in predictions.items()}

@@ -1,4 +1,4 @@
-"""How a set of photos looks, in figures that hold no pixel."""
+"""How a set of photos looks, in statistics that hold no pixel."""
 
 from collections.abc import Sequence
 from typing import Annotated, Self
@@ -13,7 +13,7 @@ from .degradations import degrade
 from .photos import Pixels
 from .statistics import MEASURES, measure
 
-Figure = Annotated[float, Field(ge=-1e5, le=1e5)]  # far beyond any that is measured, and far from overflow
+Number = Annotated[float, Field(ge=-1e5, le=1e5)]  # far beyond any that is measured, and far from overflow
 RESPONSE_PHOTOS = 48
 AMOUNTS = {  # blur in pixels at the model's input size, noise in levels of 255
     "gaussian_blur": (0, 0.35, 0.45, 0.6, 0.8, 1.1, 1.6, 2.4),
@@ -25,12 +25,12 @@ AMOUNTS = {  # blur in pixels at the model's input size, noise in levels of 255
 
 
 class Response(Record):
-    """What one kind of degradation does to a domain's photos: the change in each figure, at each amount."""
+    """What one kind of degradation does to a domain's photos: the change in each statistic, at each amount."""
 
-    amounts: tuple[Figure, ...] = Field(min_length=2)
-    log_laplacian_variance: tuple[Figure, ...]
-    log_gradient_energy: tuple[Figure, ...]
-    anisotropy: tuple[Figure, ...]
+    amounts: tuple[Number, ...] = Field(min_length=2)
+    log_laplacian_variance: tuple[Number, ...]
+    log_gradient_energy: tuple[Number, ...]
+    anisotropy: tuple[Number, ...]
 
     @model_validator(mode="after")
     def _has_a_figure_for_each_amount(self) -> Self:
@@ -43,11 +43,11 @@ class DomainStatistics(Record):
     """`photo_stats.MEASURES` over a set of photos."""
 
     photos: PositiveInt
-    mean: dict[str, Figure]
-    std: dict[str, Figure]
-    low: dict[str, Figure]  # 1st percentile
-    high: dict[str, Figure]  # 99th percentile
-    correlation: tuple[tuple[Figure, ...], ...]
+    mean: dict[str, Number]
+    std: dict[str, Number]
+    low: dict[str, Number]  # 1st percentile
+    high: dict[str, Number]  # 99th percentile
+    correlation: tuple[tuple[Number, ...], ...]
     responses: dict[str, Response] = {}  # with these, a blur can be estimated without the photos
 
     @model_validator(mode="after")
@@ -91,14 +91,14 @@ class DomainStatistics(Record):
 
 
 def _responses(photos: Sequence[Pixels]) -> dict[str, Response]:
-    def figures(job: tuple[str, float]) -> NDArray:
+    def sharpness(job: tuple[str, float]) -> NDArray:
         random = np.random.default_rng(0)
         seen = DomainStatistics.of(np.stack([measure(degrade(photo, *job, random)) for photo in photos]))
         return np.array([seen.mean["log_laplacian_variance"], seen.mean["log_gradient_energy"], seen.anisotropy])
 
     responses = {}
     for kind, amounts in AMOUNTS.items():
-        curves = np.stack(list(in_threads(figures, [(kind, amount) for amount in amounts])))
+        curves = np.stack(list(in_threads(sharpness, [(kind, amount) for amount in amounts])))
         laplacian, gradient, anisotropy = map(_short, (curves - curves[0]).T)
         responses[kind] = Response(
             amounts=amounts, log_laplacian_variance=laplacian, log_gradient_energy=gradient, anisotropy=anisotropy

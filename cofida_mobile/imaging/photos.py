@@ -35,7 +35,7 @@ _CICP_TO_SRGB = {  # linear light, by the code of the colour primaries in ITU-T 
 
 # A HEIC's thumbnail is a separately encoded picture, and must never stand in for the photo.
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns above this figure and refuses above twice it
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns above this number and refuses above twice it
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 

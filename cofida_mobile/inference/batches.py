@@ -9,23 +9,23 @@ from torch import Tensor
 
 from ..utils.allocator import keep_freed_memory
 
-MAX_LANES = 4  # a batch of 16 leaves each four photos; with fewer, Python's share of the time grows
+MAX_SHARDS = 4  # a batch of 16 leaves each four photos; with fewer, Python's share of the time grows
 
 
-def in_lanes(run: Callable[..., Tensor], *batch: Tensor) -> Tensor:
+def sharded(run: Callable[..., Tensor], *batch: Tensor) -> Tensor:
     """`run(*batch)` without gradients, for a `run` that treats each row alone."""
     keep_freed_memory()
     run, threads = torch.inference_mode()(run), torch.get_num_threads()
-    lanes = min(threads, MAX_LANES)
-    if lanes == 1 or len(batch[0]) < 2 * lanes:
+    shards = min(threads, MAX_SHARDS)
+    if shards == 1 or len(batch[0]) < 2 * shards:
         return run(*batch)
-    torch.set_num_threads(threads // lanes)  # a thread keeps the number that holds when it first runs PyTorch
+    torch.set_num_threads(threads // shards)  # a thread keeps the number that holds when it first runs PyTorch
     try:
-        return torch.cat(list(_pool(threads).map(run, *(part.tensor_split(lanes) for part in batch))))
+        return torch.cat(list(_pool(threads).map(run, *(part.tensor_split(shards) for part in batch))))
     finally:
         torch.set_num_threads(threads)
 
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(threads, MAX_LANES))
+    return ThreadPoolExecutor(min(threads, MAX_SHARDS))

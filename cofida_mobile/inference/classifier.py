@@ -36,5 +36,5 @@ def answer(model: Classifier, pixels: Pixels, samples: Sequence[Sample]) -> Prob
     concepts = np.array([s.concepts for s in samples], np.float32) if model.description.role == "teacher" else None
     probabilities = model.probabilities(pixels, concepts)
     if not np.isfinite(probabilities).all():  # NaN is below every threshold, and would read as "not flagged"
-        raise CheckFailedError(f"{model.path}: its answers are not numbers; the model is damaged")
+        raise CheckFailedError(f"{model.path}: its predictions are not numbers; the model is damaged")
     return probabilities

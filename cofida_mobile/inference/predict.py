@@ -1,4 +1,4 @@
-"""A model's answer for each photo."""
+"""A model's prediction for each photo."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ def predict(model: Classifier, places: Sequence[Path]) -> Predictions:
     description = model.description
     task = description.task
     probabilities = classify(model, samples)
-    labels = [task.classes[answer] for answer in decide(description, probabilities)]
+    labels = [task.classes[index] for index in decide(description, probabilities)]
     photos = [
         Prediction(path, label, label in task.positive, score, dict(zip(task.classes, row, strict=True)))
         for path, label, score, row in zip(

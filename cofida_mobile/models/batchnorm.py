@@ -7,7 +7,7 @@ from itertools import islice
 import torch
 from torch import Tensor, nn
 
-from ..description import Moments
+from ..description import BatchNormStatistics
 from .network import Network
 
 LAYERS = 12
@@ -19,7 +19,9 @@ def early_norms(network: Network) -> dict[str, nn.BatchNorm2d]:
 
 
 @torch.no_grad()
-def measure_moments(network: Network, batches: Iterable[Tensor], names: Iterable[str] = ()) -> dict[str, Moments]:
+def batchnorm_statistics(
+    network: Network, batches: Iterable[Tensor], names: Iterable[str] = ()
+) -> dict[str, BatchNormStatistics]:
     """Each channel's mean and deviation in units of its layer's running statistics. Default: every early layer."""
     norms = early_norms(network)
     norms = {name: norms[name] for name in names} or norms
@@ -41,14 +43,16 @@ def measure_moments(network: Network, batches: Iterable[Tensor], names: Iterable
             with suppress(_Enough):
                 network.features(pixels)
 
-    moments = {}
+    statistics = {}
     for name, norm in norms.items():
         assert norm.running_mean is not None and norm.running_var is not None
         _, mean, square = sums[norm] / sums[norm][0]
         unit = (norm.running_var + norm.eps).sqrt()
         shift, spread = (mean - norm.running_mean) / unit, (square - mean.square()).clamp(min=0).sqrt() / unit
-        moments[name] = Moments(mean=shift.round(decimals=3).tolist(), std=spread.round(decimals=3).tolist())
-    return moments
+        statistics[name] = BatchNormStatistics(
+            mean=shift.round(decimals=3).tolist(), std=spread.round(decimals=3).tolist()
+        )
+    return statistics
 
 
 class _Enough(Exception):

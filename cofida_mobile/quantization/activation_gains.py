@@ -12,7 +12,7 @@ from torch import Tensor
 from .graph import LayerGraph
 from .layers import Layer, Slot
 
-GATES = {"silu": torch.ops.aten.sigmoid.default, "hardswish": torch.ops.aten.hardsigmoid.default}
+SMOOTH_ACTIVATIONS = {"silu": torch.ops.aten.sigmoid.default, "hardswish": torch.ops.aten.hardsigmoid.default}
 # Beyond ± this, each is flat or a straight line, to within half a step.
 REACH = {"hardswish": 3.0, "hardsigmoid": 3.0, "silu": 6.5, "sigmoid": 6.5}
 
@@ -20,8 +20,8 @@ REACH = {"hardswish": 3.0, "hardsigmoid": 3.0, "silu": 6.5, "sigmoid": 6.5}
 class Ungain(Layer):
     factors: Tensor
 
-    def __init__(self, name: str, source: str, gain: Tensor, reach: float) -> None:
-        super().__init__(name, "mul", [source], torch.mul, None)
+    def __init__(self, name: str, producer: str, gain: Tensor, reach: float) -> None:
+        super().__init__(name, "mul", [producer], torch.mul, None)
         self.register_buffer("factors", 1 / gain.view(1, -1, 1, 1))
         self.floor = -reach / self.factors  # of its input, below which the activation gives zero
 
@@ -36,10 +36,10 @@ def storable(gain: Tensor) -> Tensor:
 
 
 def carry_gain_through(graph: LayerGraph, activation: Layer, gain: Tensor) -> None:
-    (source,), name, gate = activation.inputs, activation.name, GATES[activation.kind]
+    (producer,), name, gate = activation.inputs, activation.name, SMOOTH_ACTIVATIONS[activation.kind]
     graph.replace(
         activation,
-        Ungain(f"{name}.level", source, gain, REACH[activation.kind]),
+        Ungain(f"{name}.level", producer, gain, REACH[activation.kind]),
         Layer(f"{name}.gate", gate.__name__.partition(".")[0], [f"{name}.level"], gate, ((Slot(0),), {})),
-        Layer(name, "mul", [source, f"{name}.gate"], torch.ops.aten.mul.Tensor, ((Slot(0), Slot(1)), {})),
+        Layer(name, "mul", [producer, f"{name}.gate"], torch.ops.aten.mul.Tensor, ((Slot(0), Slot(1)), {})),
     )

@@ -1,8 +1,8 @@
-"""Rescale channels so that int8 spends its steps where they matter. The float answers do not change.
+"""Rescale channels so that int8 spends its steps where they matter. The float predictions do not change.
 
 A tensor has one scale for all channels, so a quiet channel beside a loud one gets few of the 256 steps.
 Multiplying it in the layer that makes it, and dividing in the layers that read it, costs nothing at run time
-(after Nagel et al. 2019, "Data-free quantization", but weighted by each channel's effect on the answer).
+(after Nagel et al. 2019, "Data-free quantization", but weighted by each channel's effect on the prediction).
 """
 
 import math
@@ -14,19 +14,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..description import Gates
+from ..description import ActivationGains
 from ..errors import InputError
 from ..models import Student
 from ..utils.lbfgs import minimise
 from ..utils.progress import track
-from .activation_gains import GATES, REACH, carry_gain_through, storable
+from .activation_gains import REACH, SMOOTH_ACTIVATIONS, carry_gain_through, storable
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
-from .sensitivity import effect, outputs_and_slopes
+from .sensitivity import effect, outputs_and_gradients
 from .simulation import KEEPS_RANGE, round_activation
 
 MAX_GAIN = 16.0  # a nearly dead channel may wake on other photos
-SPARED_NOISE = 0.03  # the share of what gates could save that is given up for speed
+SPARED_NOISE = 0.03  # the share of what activation gains could save that is given up for speed
 _SMOOTH_MAX = 24  # the power of the norm that stands in for a maximum
 
 
@@ -39,7 +39,7 @@ class _Group:
 
     @property
     def smooth(self) -> list[Layer]:
-        return [member for member in self.members if member.kind in GATES]
+        return [member for member in self.members if member.kind in SMOOTH_ACTIVATIONS]
 
     @torch.no_grad()
     def scale(self, gain: Tensor) -> None:
@@ -51,35 +51,41 @@ class _Group:
 
 
 @torch.no_grad()
-def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> Gates:
-    """Returns the gains that would have to pass through smooth activations, for `gated`, and applies the rest."""
+def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> ActivationGains:
+    """Cross-layer equalisation. Applies the free gains, and returns those that cross SiLU or hard-swish."""
     groups = _scalable_groups(graph)
     names = [member.name for group in groups for member in group.members]
-    beside_gates = {member.name for group in groups if group.smooth for member in group.members}
+    beside_smooth = {member.name for group in groups if group.smooth for member in group.members}
     floors = {layer.inputs[0]: -REACH[layer.kind] for group in groups for layer in group.smooth}
     peaks: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
-    exposures: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
-    harm: dict[str, float] = defaultdict(float)
+    squared_gradients: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
+    sensitivity: dict[str, float] = defaultdict(float)
     sizes = {}
     for pixels in track(batches, "Equalising channels", len(batches)) if names else ():
-        seen = outputs_and_slopes(student, graph, student.normalise(pixels))
+        seen = outputs_and_gradients(student, graph, student.normalise(pixels))
         for name in names:
-            value, slope = seen[name]
+            value, gradient = seen[name]
             highest, lowest = value.amax(dim=(0, 2, 3)), value.amin(dim=(0, 2, 3))
             peaks[name] = peaks[name].maximum(highest).maximum(-lowest.clamp(min=floors.get(name, -math.inf)))
-            exposures[name] = exposures[name] + (slope * value.sign()).square().sum(dim=(0, 2, 3))
+            squared_gradients[name] = squared_gradients[name] + (gradient * value.sign()).square().sum(dim=(0, 2, 3))
             sizes[name] = value[0].numel()
-            if name in beside_gates:
-                harm[name] += _harm(value.clamp(min=floors.get(name, -math.inf)), slope)
+            if name in beside_smooth:
+                sensitivity[name] += _sensitivity(value.clamp(min=floors.get(name, -math.inf)), gradient)
 
     gains, savings = {}, {}
     for group in groups:
-        peak, exposure = (torch.stack([known[m.name] for m in group.members]) for known in (peaks, exposures))
-        gains[group] = storable(_best_gain(peak, exposure)) if group.smooth else _best_gain(peak, exposure)
+        peak, squared_gradient = (
+            torch.stack([known[m.name] for m in group.members]) for known in (peaks, squared_gradients)
+        )
+        gains[group] = (
+            storable(_best_gain(peak, squared_gradient)) if group.smooth else _best_gain(peak, squared_gradient)
+        )
         if group.smooth:
-            left = _noise(peak * gains[group], exposure / gains[group] ** 2) / max(_noise(peak, exposure), 1e-30)
-            savings[group] = (1 - left) * sum(harm[member.name] for member in group.members)
-    # Gates cost time, so the groups that save least for their size are left as they are. XNNPACK takes no int8
+            left = _noise(peak * gains[group], squared_gradient / gains[group] ** 2) / max(
+                _noise(peak, squared_gradient), 1e-30
+            )
+            savings[group] = (1 - left) * sum(sensitivity[member.name] for member in group.members)
+    # These gains cost time, so groups that save least for their size are left as they are. XNNPACK takes no int8
     # hard-swish, but it does take its gate, which is then the quicker of the two.
     spare = SPARED_NOISE * sum(savings.values())
     for group in sorted(savings, key=lambda group: savings[group] / sizes[group.smooth[0].name]):
@@ -94,12 +100,12 @@ def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> 
 
 
 @contextmanager
-def gated(graph: LayerGraph, gates: Gates) -> Iterator[LayerGraph]:
-    """Apply those gains. The network shares the graph's weights but has no gates, so they are undone afterwards."""
+def with_activation_gains(graph: LayerGraph, activation_gains: ActivationGains) -> Iterator[LayerGraph]:
+    """Apply them. The network shares the graph's weights but cannot express them, so they are undone afterwards."""
     groups = {group.smooth[0].name: group for group in _scalable_groups(graph) if group.smooth}
-    if unknown := gates.keys() - groups.keys():
+    if unknown := activation_gains.keys() - groups.keys():
         raise InputError(f"the model states gains for {min(unknown)}, which its backbone lacks")
-    gains = {groups[name]: torch.tensor(gain) for name, gain in gates.items()}
+    gains = {groups[name]: torch.tensor(gain) for name, gain in activation_gains.items()}
     for group, gain in gains.items():
         group.scale(gain)
         for layer in group.smooth:
@@ -109,22 +115,22 @@ def gated(graph: LayerGraph, gates: Gates) -> Iterator[LayerGraph]:
         group.scale(1 / gain)
 
 
-def _harm(value: Tensor, slope: Tensor) -> float:
+def _sensitivity(value: Tensor, gradient: Tensor) -> float:
     """Measured, because SiLU's small values all round the same way, which a model of noise would miss."""
-    return effect(round_activation(value, (value.min().item(), value.max().item())) - value, slope).item()
+    return effect(round_activation(value, (value.min().item(), value.max().item())) - value, gradient).item()
 
 
-def _noise(peaks: Tensor, exposures: Tensor) -> float:
-    return float(peaks.amax(dim=1).square() @ exposures.sum(dim=1))
+def _noise(peaks: Tensor, squared_gradients: Tensor) -> float:
+    return float(peaks.amax(dim=1).square() @ squared_gradients.sum(dim=1))
 
 
-def _best_gain(peaks: Tensor, exposures: Tensor) -> Tensor:
-    """The channel gains under which rounding moves the answer least. Both arguments are tensors × channels.
+def _best_gain(peaks: Tensor, squared_gradients: Tensor) -> Tensor:
+    """The channel gains under which rounding moves the prediction least. Both arguments are tensors × channels.
 
-    A tensor's step follows its loudest channel, and a channel's noise counts by its exposure. The problem is
+    A tensor's step follows its loudest channel, and a channel's noise counts by its squared gradient. The problem is
     convex in the logarithm of the gains.
     """
-    log_peaks, log_exposures = ((values.double() + 1e-30).log() for values in (peaks, exposures))
+    log_peaks, log_squared_gradients = ((values.double() + 1e-30).log() for values in (peaks, squared_gradients))
     free = torch.zeros(peaks.shape[1], dtype=torch.float64, requires_grad=True)
 
     def log_gain() -> Tensor:
@@ -133,7 +139,9 @@ def _best_gain(peaks: Tensor, exposures: Tensor) -> Tensor:
     def log_noise() -> Tensor:
         log_steps = (_SMOOTH_MAX * (log_peaks + log_gain())).logsumexp(dim=1, keepdim=True) / _SMOOTH_MAX
         # The penalty leaves alone the channels that make no difference.
-        return (log_exposures + 2 * (log_steps - log_gain())).logsumexp(dim=(0, 1)) + 0.02 * free.square().mean()
+        return (log_squared_gradients + 2 * (log_steps - log_gain())).logsumexp(
+            dim=(0, 1)
+        ) + 0.02 * free.square().mean()
 
     minimise(log_noise, [free], steps=60)
     return log_gain().exp().float()
@@ -144,7 +152,7 @@ def _scalable_groups(graph: LayerGraph) -> list[_Group]:
     carried = {layer: _carried(layer, kinds) for layer in graph}
     group_of: dict[str, list[Layer]] = {}
     for layer in graph:
-        merged = [layer, *dict.fromkeys(member for source in carried[layer] for member in group_of[source])]
+        merged = [layer, *dict.fromkeys(member for producer in carried[layer] for member in group_of[producer])]
         group_of.update({member.name: merged for member in merged})
     groups = []
     for members in {id(group): group for group in group_of.values()}.values():
@@ -164,10 +172,10 @@ def _is_convolution(layer: Layer) -> bool:
 def _carried(layer: Layer, kinds: dict[str, str]) -> list[str]:
     """The inputs whose gain the layer passes on."""
     if layer.kind == "mul":  # squeeze-and-excite
-        values = [source for source in layer.inputs if kinds[source] not in ("sigmoid", "hardsigmoid")]
+        values = [producer for producer in layer.inputs if kinds[producer] not in ("sigmoid", "hardsigmoid")]
         return values if (len(values), len(layer.inputs)) == (1, 2) else []
     pools = layer.kind == "adaptive_avg_pool2d" or (layer.kind == "mean" and _over_space(layer))
-    passes = pools or layer.kind in KEEPS_RANGE or layer.kind in GATES
+    passes = pools or layer.kind in KEEPS_RANGE or layer.kind in SMOOTH_ACTIVATIONS
     return layer.inputs if passes or (layer.kind == "add" and len(layer.inputs) == 2) else []
 
 

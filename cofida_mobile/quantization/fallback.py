@@ -1,4 +1,4 @@
-"""Which layers to keep in float: the set that takes away enough of int8's harm in the least time."""
+"""Choosing the float fallback layers: those that remove enough quantization error at the least cost in time."""
 
 from collections.abc import Mapping
 
@@ -19,17 +19,19 @@ def float_costs(graph: LayerGraph, image: Tensor) -> dict[str, float]:
     return {layer.name: sizes[layer.name] * (layer.weight[0].numel() + MACS_A_VALUE) for layer in graph.weighted}
 
 
-def cheapest_layers(costs: Mapping[str, float], harm: Mapping[frozenset[str], float], share: float) -> tuple[str, ...]:
-    """Those that leave at most `share` of the harm, in the order of `costs`.
+def cheapest_layers(
+    costs: Mapping[str, float], sensitivity: Mapping[frozenset[str], float], share: float
+) -> tuple[str, ...]:
+    """Those that leave at most `share` of the sensitivity, in the order of `costs`.
 
-    An integer program, with one unknown for each layer (is it float?) and one for each harm (is it avoided?).
+    An integer program, with one unknown for each layer (is it float?) and one for each sensitivity (is it avoided?).
     """
     names = list(costs)
-    harm = {layers: amount for layers, amount in harm.items() if layers}
-    unknowns = np.eye(len(names) + len(harm))
+    sensitivity = {layers: amount for layers, amount in sensitivity.items() if layers}
+    unknowns = np.eye(len(names) + len(sensitivity))
     is_float, avoided = dict(zip(names, unknowns, strict=False)), unknowns[len(names) :]
-    needs = [is_float[name] - row for layers, row in zip(harm, avoided, strict=True) for name in sorted(layers)]
-    amounts, prices = (np.fromiter(values, float) for values in (harm.values(), costs.values()))
+    needs = [is_float[name] - row for layers, row in zip(sensitivity, avoided, strict=True) for name in sorted(layers)]
+    amounts, prices = (np.fromiter(values, float) for values in (sensitivity.values(), costs.values()))
     enough = LinearConstraint(amounts / max(amounts.sum(), 1e-30) @ avoided, lb=1 - share)
     solution = milp(
         prices / prices.sum() @ unknowns[: len(names)],

@@ -1,4 +1,4 @@
-"""Put weights on the int8 grid so that each layer's output moves least (after GPTQ, Frantar et al. 2023).
+"""GPTQ (Frantar et al. 2023): round weights to the int8 grid so that each layer's output moves least.
 
 Rounding each weight to its nearest step lets the errors add up wherever inputs move together, as neighbouring
 pixels do. Here the weights not yet rounded make up for those that are, and the bias takes up the mean error.
@@ -17,13 +17,13 @@ from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
 from .simulation import weight_steps
 
-DAMPING = 0.01  # and more for a layer with many inputs and few places to measure them at
+HESSIAN_DAMPENING = 0.01  # and more for a layer with many inputs and few places to measure them at
 _PATCHES = 256  # of each photo
 _BLOCK = 64
 
 
 @torch.no_grad()
-def round_weights(graph: LayerGraph, batches: Sequence[Tensor]) -> None:
+def gptq_round(graph: LayerGraph, batches: Sequence[Tensor]) -> None:
     """`batches` are normalised images."""
     sums: dict[WeightedLayer, list[Any]] = defaultdict(lambda: [0, 0, 0])
 
@@ -33,15 +33,15 @@ def round_weights(graph: LayerGraph, batches: Sequence[Tensor]) -> None:
             sums[layer] = [a + b for a, b in zip(sums[layer], (x.shape[2], x.sum(dim=2), x @ x.mT), strict=True)]
         return layer(inputs)
 
-    for images in track(batches, "Rounding weights", len(batches)):
+    for images in track(batches, "GPTQ rounding", len(batches)):
         graph(images, record)
     for layer, (count, total, products) in sums.items():
-        mean, moments = total.double() / count, products.double() / count
+        mean, hessian = total.double() / count, products.double() / count
         if layer.norm or layer.bias is not None:
-            moments -= mean[:, :, None] * mean[:, None]
+            hessian -= mean[:, :, None] * mean[:, None]
         weight = layer.weight.reshape(len(mean), -1, mean.shape[1])  # groups × outputs × inputs
         steps = weight_steps(layer.weight).view(len(mean), -1, 1)
-        rounded = steps * _whole_steps(weight / steps, moments, DAMPING + weight.shape[2] / count)
+        rounded = steps * _whole_steps(weight / steps, hessian, HESSIAN_DAMPENING + weight.shape[2] / count)
         shift = ((rounded - weight) @ mean[:, :, None].float()).flatten()
         if layer.norm:
             layer.norm.shift.sub_(layer.norm.scale() * shift)
@@ -60,20 +60,22 @@ def _patches(layer: WeightedLayer, x: Tensor) -> Tensor:
     return patches.transpose(0, 1).reshape(groups, layer.weight[0].numel(), -1)
 
 
-def _whole_steps(values: Tensor, moments: Tensor, damping: float) -> Tensor:
+def _whole_steps(values: Tensor, hessian: Tensor, dampening: float) -> Tensor:
     """Groups × outputs × inputs, in steps. The largest of each row stays at ±127, since it defines the step."""
     largest = values.abs() == values.abs().amax(dim=2, keepdim=True)
     low, high = torch.where(largest, values.round(), -127), torch.where(largest, values.round(), 127)
-    scale = moments.diagonal(dim1=1, dim2=2).mean(dim=1).clamp(min=1e-12)[:, None, None]
-    damped = moments / scale + damping * torch.eye(moments.shape[1])
-    spread = torch.linalg.cholesky(torch.cholesky_inverse(torch.linalg.cholesky(damped)), upper=True)
-    spread = (spread / spread.diagonal(dim1=1, dim2=2)[:, :, None]).float()
+    scale = hessian.diagonal(dim1=1, dim2=2).mean(dim=1).clamp(min=1e-12)[:, None, None]
+    dampened = hessian / scale + dampening * torch.eye(hessian.shape[1])
+    inverse_factor = torch.linalg.cholesky(torch.cholesky_inverse(torch.linalg.cholesky(dampened)), upper=True)
+    inverse_factor = (inverse_factor / inverse_factor.diagonal(dim1=1, dim2=2)[:, :, None]).float()
     values = values.clone()
     for start in range(0, values.shape[2], _BLOCK):
         block, errors = slice(start, start + _BLOCK), []
         for column in range(values.shape[2])[block]:
             whole = values[:, :, column].round().clamp(low[:, :, column], high[:, :, column])
             errors.append(values[:, :, column] - whole)
-            values[:, :, column : block.stop] -= errors[-1][:, :, None] * spread[:, None, column, column : block.stop]
-        values[:, :, block.stop :] -= torch.stack(errors, dim=2) @ spread[:, block, block.stop :]
+            values[:, :, column : block.stop] -= (
+                errors[-1][:, :, None] * inverse_factor[:, None, column, column : block.stop]
+            )
+        values[:, :, block.stop :] -= torch.stack(errors, dim=2) @ inverse_factor[:, block, block.stop :]
     return values.round()

@@ -48,7 +48,7 @@ class LayerGraph(nn.Module):
 
     def _hold(self, layers: list[Layer]) -> None:
         self.layers = nn.ModuleList(layers)
-        self._last_use = {source: layer.name for layer in layers for source in layer.inputs}
+        self._last_use = {producer: layer.name for layer in layers for producer in layer.inputs}
 
     def __iter__(self) -> Iterator[Layer]:
         return iter(self.layers)  # type: ignore[arg-type]
@@ -60,10 +60,10 @@ class LayerGraph(nn.Module):
     def forward(self, x: Tensor, compute: Compute = lambda layer, inputs: layer(inputs)) -> Tensor:
         values = {"": x}
         for layer in self:
-            values[layer.name] = compute(layer, [values[source] for source in layer.inputs])
-            for source in set(layer.inputs) - {self.output}:
-                if self._last_use[source] == layer.name:
-                    del values[source]
+            values[layer.name] = compute(layer, [values[producer] for producer in layer.inputs])
+            for producer in set(layer.inputs) - {self.output}:
+                if self._last_use[producer] == layer.name:
+                    del values[producer]
         return values[self.output]
 
     def outputs(self, x: Tensor) -> dict[str, Tensor]:
@@ -98,8 +98,8 @@ def _layers_of(traced: Any, backbone: nn.Module) -> tuple[list[Layer], str]:
             continue
         operation, kind = _functional(node.target)
         args = [constant(item) for item in node.args]
-        sources = [item for item in node.all_input_nodes if item.op != "get_attr"]
-        before = layer_of[sources[0]] if len(sources) == 1 else None
+        producers = [item for item in node.all_input_nodes if item.op != "get_attr"]
+        before = layer_of[producers[0]] if len(producers) == 1 else None
         if before and (kind in _NO_OPERATION or (users[before.name] == 1 and _fuse(before, kind, args))):
             layer_of[node] = before
             users[before.name] += len(node.users) - 1
@@ -109,13 +109,13 @@ def _layers_of(traced: Any, backbone: nn.Module) -> tuple[list[Layer], str]:
         name = _name(node, kind, backbone)
         names[name] += 1
         name += f"_{names[name]}" if names[name] > 1 else ""
-        inputs = [layer_of[source].name for source in sources]
+        inputs = [layer_of[producer].name for producer in producers]
         if weighted:
             defaults = (None, [1, 1], [0, 0], [1, 1], 1) if kind == "conv2d" else (None,)
             bias, *options = args[2:] + list(defaults[len(args) - 2 :])
             layers.append(WeightedLayer(name, kind, inputs[0], args[1], bias, tuple(options)))
         else:
-            slots = {source: Slot(index) for index, source in enumerate(sources)}
+            slots = {producer: Slot(index) for index, producer in enumerate(producers)}
             arguments = fx.node.map_arg((node.args, node.kwargs), lambda n, slots=slots: slots.get(n, constant(n)))  # type: ignore[misc]
             layers.append(Layer(name, kind, inputs, operation, arguments))
         layer_of[node], users[name] = layers[-1], len(node.users)

@@ -53,9 +53,9 @@ class WeightedLayer(Layer):
     """A convolution or a linear layer. Changing its weights changes the network that it was traced from."""
 
     def __init__(
-        self, name: str, kind: str, source: str, weight: nn.Parameter, bias: nn.Parameter | None, options: tuple
+        self, name: str, kind: str, producer: str, weight: nn.Parameter, bias: nn.Parameter | None, options: tuple
     ) -> None:
-        super().__init__(name, kind, [source], torch.conv2d if kind == "conv2d" else nn.functional.linear, options)
+        super().__init__(name, kind, [producer], torch.conv2d if kind == "conv2d" else nn.functional.linear, options)
         self.weight, self.bias = weight, bias
         self.norm: Norm | None = None
 

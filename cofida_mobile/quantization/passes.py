@@ -7,19 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from ..models import Student
-from .equalisation import equalise, gated
-from .gptq import round_weights
+from .equalisation import equalise, with_activation_gains
+from .gptq import gptq_round
 from .graph import LayerGraph
 from .ranges import choose_ranges
 from .simulation import round_weight
 
 _PIXELS_A_BATCH = 8 * 192**2  # these passes keep every layer's output and gradient
 _FOR_ROUNDING = 96
-WILD = 8  # times the median photo's largest activation
+OUTLIER_PEAK = 8  # times the median photo's largest activation
 
 
 @torch.no_grad()
-def without_wild(student: Student, pixels: Tensor) -> Tensor:
+def without_outliers(student: Student, pixels: Tensor) -> Tensor:
     """EfficientNets answer the odd photo with huge activations. Fitted to that one, int8 would lose all others."""
     peaks: list[Tensor] = []
 
@@ -33,13 +33,13 @@ def without_wild(student: Student, pixels: Tensor) -> Tensor:
         for batch in small_batches(pixels):
             peaks.append(torch.zeros(len(batch)))
             student.features(batch)
-    return pixels[(peak := torch.cat(peaks)) <= WILD * peak.median()]
+    return pixels[(peak := torch.cat(peaks)) <= OUTLIER_PEAK * peak.median()]
 
 
 @contextmanager
 def int8_graph(student: Student) -> Iterator[LayerGraph]:
     """The graph that the stored ranges belong to. Meanwhile, run the backbone only through it."""
-    with gated(LayerGraph(student), student.description.gates) as graph:
+    with with_activation_gains(LayerGraph(student), student.description.gates) as graph:
         yield graph
 
 
@@ -49,7 +49,7 @@ def fit_ranges(student: Student, pixels: Tensor, equalised: bool = False) -> Ite
     graph, batches = LayerGraph(student), small_batches(pixels)
     if not equalised:
         student.description = student.description.changed(gates=equalise(student, graph, batches))
-    with gated(graph, student.description.gates):
+    with with_activation_gains(graph, student.description.gates):
         student.description = student.description.changed(ranges=choose_ranges(student, graph, batches))
         yield graph
 
@@ -62,9 +62,9 @@ def snap_weights(graph: LayerGraph) -> None:
 
 
 def round_for(student: Student, graph: LayerGraph, pixels: Tensor) -> None:
-    """Like `snap_weights`, for weights that were not trained to bear it."""
+    """GPTQ rounding, for a model without quantization-aware training."""
     some = pixels[:: max(1, len(pixels) // _FOR_ROUNDING)]
-    round_weights(graph, [student.normalise(batch) for batch in small_batches(some)])
+    gptq_round(graph, [student.normalise(batch) for batch in small_batches(some)])
 
 
 def small_batches(pixels: Tensor) -> tuple[Tensor, ...]:

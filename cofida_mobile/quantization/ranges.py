@@ -9,9 +9,9 @@ from torch import Tensor
 
 from ..models import Student
 from ..utils.progress import track
-from .activation_gains import GATES, REACH, Ungain
+from .activation_gains import REACH, SMOOTH_ACTIVATIONS, Ungain
 from .graph import INPUT, LayerGraph
-from .sensitivity import outputs_and_slopes
+from .sensitivity import outputs_and_gradients
 from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 
 SHARES = (1.0, 0.85, 0.7, 0.58, 0.48, 0.4, 0.32, 0.25)  # candidates, as shares of the extremes seen
@@ -22,7 +22,7 @@ CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 
 @torch.no_grad()
 def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> dict[str, Range]:
-    """For each tensor that int8 rounds, the range that disturbs the final answer least on `batches` of pixels."""
+    """For each tensor that int8 rounds, the range that disturbs the final prediction least on `batches` of pixels."""
     int8, rounded = int8_layers(graph), rounded_tensors(graph)
     limits = {name: found for name in rounded if (found := _limits(graph, name, int8))}
     extremes: dict[str, Range] = defaultdict(lambda: (0.0, 0.0))
@@ -36,9 +36,9 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded}
     cost = {name: torch.zeros(len(SHARES)) for name in rounded}
     for pixels in track(batches, "Choosing int8 ranges", len(batches)):
-        for name, (value, slope) in outputs_and_slopes(student, graph, student.normalise(pixels)).items():
+        for name, (value, gradient) in outputs_and_gradients(student, graph, student.normalise(pixels)).items():
             if name in rounded:
-                cost[name] += _costs(_with_room(value), slope, candidates[name])
+                cost[name] += _costs(_with_room(value), gradient, candidates[name])
 
     ranges: dict[str, Range] = {}
     for layer in graph:
@@ -65,7 +65,7 @@ def _limits(graph: LayerGraph, name: str, int8: frozenset[str]) -> tuple[float |
         case [reader] if reader.kind == "silu" and reader.name not in int8:
             return -FLOAT_SILU_REACH, math.inf
         case [reader] if reader.kind in REACH:
-            return -REACH[reader.kind], math.inf if reader.kind in GATES else REACH[reader.kind]
+            return -REACH[reader.kind], math.inf if reader.kind in SMOOTH_ACTIVATIONS else REACH[reader.kind]
     return None
 
 
@@ -76,14 +76,14 @@ def _candidates(low: float, high: float, keep_low: bool) -> list[Range]:
     return [(low if -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
 
 
-def _costs(value: Tensor, slope: Tensor, candidates: list[Range]) -> Tensor:
+def _costs(value: Tensor, gradient: Tensor, candidates: list[Range]) -> Tensor:
     """The squared change in log-odds, summed over photos, that each range would cause."""
-    exposure = (slope * value.sign()).square().sum()  # zeros are exact, and take no rounding noise
+    squared_gradient = (gradient * value.sign()).square().sum()  # zeros are exact, and take no rounding noise
     low, high = candidates[-1]
     where = ((value < low) | (value > high)).nonzero(as_tuple=True)  # no other value is ever clipped
-    extreme, steepness = value[where], slope[where]
+    extreme, extreme_gradient = value[where], gradient[where]
     costs = []
     for bounds in candidates:
-        clipping = torch.bincount(where[0], (extreme.clamp(*bounds) - extreme) * steepness).square().sum()
-        costs.append(CLIPPING_COST * clipping + exposure * grid(bounds)[0] ** 2 / 12)
+        clipping = torch.bincount(where[0], (extreme.clamp(*bounds) - extreme) * extreme_gradient).square().sum()
+        costs.append(CLIPPING_COST * clipping + squared_gradient * grid(bounds)[0] ** 2 / 12)
     return torch.stack(costs)

@@ -1,4 +1,4 @@
-"""How much each rounding moves the model's answer, to first order: one backward pass measures all layers."""
+"""How much each rounding moves the model's prediction, to first order: one backward pass measures all layers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..models import Student
-from .activation_gains import GATES
+from .activation_gains import SMOOTH_ACTIVATIONS
 from .graph import LayerGraph
 from .layers import WeightedLayer
 from .simulation import Range, round_activation, round_weight, rounded_tensors
@@ -21,23 +21,23 @@ def log_odds(student: Student, logits: Tensor) -> Tensor:
     return logits[:, positive].logsumexp(dim=1) - logits[:, rest].logsumexp(dim=1)
 
 
-def outputs_and_slopes(student: Student, graph: LayerGraph, x: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+def outputs_and_gradients(student: Student, graph: LayerGraph, x: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
     """For each layer that depends on the image: its output, and the log-odds' gradient with respect to it."""
     with torch.enable_grad():
         outputs = graph.outputs(x.clone().requires_grad_())
         total = log_odds(student, student.head(outputs[graph.output]).logits).sum()
     live = {name: value for name, value in outputs.items() if value.requires_grad}
-    slopes = torch.autograd.grad(total, list(live.values()), materialize_grads=True)
-    return {name: (value.detach(), slope) for (name, value), slope in zip(live.items(), slopes, strict=True)}
+    gradients = torch.autograd.grad(total, list(live.values()), materialize_grads=True)
+    return {name: (value.detach(), gradient) for (name, value), gradient in zip(live.items(), gradients, strict=True)}
 
 
-def effect(change: Tensor, slope: Tensor) -> Tensor:
+def effect(change: Tensor, gradient: Tensor) -> Tensor:
     """The sum over photos of the squared change in log-odds. Dimension 0 runs over photos or their windows."""
-    return (change * slope).sum(dim=tuple(range(1, change.ndim))).square().sum()
+    return (change * gradient).sum(dim=tuple(range(1, change.ndim))).square().sum()
 
 
 @torch.no_grad()
-def measure_harm(
+def measure_sensitivity(
     student: Student, graph: LayerGraph, rounded: LayerGraph, ranges: Mapping[str, Range], batches: Iterable[Tensor]
 ) -> dict[frozenset[str], float]:
     """The `effect` of int8, by the weighted layers that must all stay in float to avoid it.
@@ -45,33 +45,33 @@ def measure_harm(
     `rounded` is the graph with the weights that its int8 layers would have.
     """
     tensors = rounded_tensors(graph) & ranges.keys()
-    culprits = _culprits(graph)
-    activations = {layer.inputs[0]: layer for layer in graph if layer.kind in GATES}
-    harm: dict[frozenset[str], float] = defaultdict(float)
+    responsible = _responsible_layers(graph)
+    activations = {layer.inputs[0]: layer for layer in graph if layer.kind in SMOOTH_ACTIVATIONS}
+    sensitivity: dict[frozenset[str], float] = defaultdict(float)
     for x in batches:
-        seen = outputs_and_slopes(student, graph, x)
+        seen = outputs_and_gradients(student, graph, x)
         for name in sorted(tensors & seen.keys()):
             changed = round_activation(seen[name][0], ranges[name])
-            # An activation's flat tail has no slope, so the change is followed through it.
-            value, slope = seen[activations[name].name if name in activations else name]
+            # An activation's flat tail has no gradient, so the change is followed through it.
+            value, gradient = seen[activations[name].name if name in activations else name]
             changed = activations[name]([changed]) if name in activations else changed
-            harm[culprits[name]] += effect(changed - value, slope).item()
+            sensitivity[responsible[name]] += effect(changed - value, gradient).item()
         for layer in rounded.weighted:
             if layer.inputs[0] in seen:
-                value, slope = seen[layer.name]
+                value, gradient = seen[layer.name]
                 change = layer([seen[layer.inputs[0]][0]], round_weight) - value
-                harm[frozenset({layer.name})] += effect(change, slope).item()
-    return harm
+                sensitivity[frozenset({layer.name})] += effect(change, gradient).item()
+    return sensitivity
 
 
-def _culprits(graph: LayerGraph) -> dict[str, frozenset[str]]:
+def _responsible_layers(graph: LayerGraph) -> dict[str, frozenset[str]]:
     """A tensor is rounded for any int8 layer that reads it, and wherever the layer before hands it on in int8."""
-    culprits, maker = {}, []
+    responsible, maker = {}, []
     for layer in graph:
         readers = [reader for reader in graph if layer.name in reader.inputs]
         weighted = [reader.name for reader in readers if isinstance(reader, WeightedLayer)]
         if isinstance(layer, WeightedLayer):
             maker = [layer.name]
         handed_on = isinstance(layer, WeightedLayer) or len(weighted) < len(readers)
-        culprits[layer.name] = frozenset(weighted + (maker if handed_on else []))
-    return culprits
+        responsible[layer.name] = frozenset(weighted + (maker if handed_on else []))
+    return responsible

@@ -14,7 +14,7 @@ Range = tuple[float, float]
 
 # What both runtimes can do in int8 between two weighted layers.
 KEEPS_RANGE = frozenset({"pad", "max_pool2d"})
-_GLUE = KEEPS_RANGE | {
+_WEIGHTLESS = KEEPS_RANGE | {
     "add", "mul", "cat", "mean", "adaptive_avg_pool2d",
     "relu", "relu6", "hardtanh", "silu", "sigmoid", "hardswish", "hardsigmoid",
 }  # fmt: skip
@@ -26,8 +26,8 @@ class Int8Plan:
     ranges: Mapping[str, Range]  # empty: only the weights are int8
 
     @classmethod
-    def of(cls, graph: LayerGraph, ranges: Mapping[str, Range], raised: Collection[str] = ()) -> "Int8Plan":
-        return cls(int8_layers(graph, raised), ranges)
+    def of(cls, graph: LayerGraph, ranges: Mapping[str, Range], fallback: Collection[str] = ()) -> "Int8Plan":
+        return cls(int8_layers(graph, fallback), ranges)
 
     def compute(
         self,
@@ -45,8 +45,8 @@ class Int8Plan:
             if not self.ranges:
                 return run(layer, inputs)
             inputs = [
-                value if source in self.layers else round_activation(value, self.ranges[source])
-                for source, value in zip(layer.inputs, inputs, strict=True)
+                value if producer in self.layers else round_activation(value, self.ranges[producer])
+                for producer, value in zip(layer.inputs, inputs, strict=True)
             ]
             return round_activation(run(layer, inputs), self.ranges[layer.name])
 
@@ -56,18 +56,18 @@ class Int8Plan:
         return graph(x, self.compute(round_activation, lambda _: round_weight))
 
 
-def int8_layers(graph: LayerGraph, raised: Collection[str] = ()) -> frozenset[str]:
-    """Weighted layers that are not `raised`, and the glue between them. Glue that leads only to float stays float."""
+def int8_layers(graph: LayerGraph, fallback: Collection[str] = ()) -> frozenset[str]:
+    """The weighted layers that are not in `fallback`, and the weightless operations between two such layers."""
     feeds_int8: set[str] = set()
     for layer in reversed(list(graph)):
-        if layer.name not in raised if isinstance(layer, WeightedLayer) else layer.name in feeds_int8:
+        if layer.name not in fallback if isinstance(layer, WeightedLayer) else layer.name in feeds_int8:
             feeds_int8.update(layer.inputs)
     chosen: set[str] = set()
     for layer in graph:
         if isinstance(layer, WeightedLayer):
-            if layer.name not in raised:
+            if layer.name not in fallback:
                 chosen.add(layer.name)
-        elif layer.kind in _GLUE and layer.name in feeds_int8 and chosen.issuperset(layer.inputs or [""]):
+        elif layer.kind in _WEIGHTLESS and layer.name in feeds_int8 and chosen.issuperset(layer.inputs or [""]):
             chosen.add(layer.name)
     return frozenset(chosen)
 
@@ -75,7 +75,7 @@ def int8_layers(graph: LayerGraph, raised: Collection[str] = ()) -> frozenset[st
 def rounded_tensors(graph: LayerGraph) -> frozenset[str]:
     """Those that need a range: what goes into an int8 layer, and what comes out."""
     int8 = int8_layers(graph)
-    return int8 | {source for layer in graph if layer.name in int8 for source in layer.inputs}
+    return int8 | {producer for layer in graph if layer.name in int8 for producer in layer.inputs}
 
 
 def grid(bounds: Range) -> tuple[float, int]:

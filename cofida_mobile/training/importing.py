@@ -16,7 +16,7 @@ from ..errors import InputError
 from ..models import Student
 from ..utils.records import explain
 from .photos import TrainingPhotos
-from .post_hoc import deployed_moments, domain_statistics
+from .post_hoc import deployed_batchnorm, domain_statistics
 
 TOLERANCE = 1e-3  # of the logits' size
 
@@ -79,5 +79,5 @@ def as_student(
 def learn_camera(student: Student, data: Dataset) -> None:
     """Store how the model's own photos look, which `calibrate` and `tune` compare a new camera with."""
     photos = TrainingPhotos(data.all_in("train"), None, student.preprocessing.size)
-    statistics, moments = domain_statistics(photos), deployed_moments(student, photos)
+    statistics, moments = domain_statistics(photos), deployed_batchnorm(student, photos)
     student.description = student.description.changed(domains=statistics, moments=moments)

@@ -1,4 +1,4 @@
-"""The one training loop. A stage supplies batches, a loss and a validation figure."""
+"""The one training loop. A stage supplies batches, a loss and a validation metric."""
 
 import json
 import math
@@ -63,7 +63,7 @@ class _Position:
 
 
 def fit(stage: Stage, schedule: Schedule, accelerator: Accelerator, seed: int, state: Path) -> list[dict]:
-    """Train, leave the best epoch's weights in `stage.result`, and return each epoch's figures.
+    """Train, leave the best epoch's weights in `stage.result`, and return each epoch's metrics.
 
     Everything random follows from the seed and the step, so going on from `state` changes nothing. Several
     processes each take a batch a step, and so need fewer steps for an epoch.

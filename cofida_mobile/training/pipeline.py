@@ -23,7 +23,7 @@ from ..utils.progress import note
 from .hardware import create_accelerator
 from .loop import Stage, fit
 from .photos import TrainingPhotos
-from .post_hoc import deployed_moments, domain_statistics, finish
+from .post_hoc import calibrate_post_hoc, deployed_batchnorm, domain_statistics
 from .pretraining import Pretrained
 from .protocol import check_enough, choose_domains, visible
 from .run_folder import RunFolder, RunWriter, inputs_of
@@ -165,9 +165,9 @@ class _Runner:
 
     def _save(self, network: Network, path: Path, writer: RunWriter) -> tuple[Checkpoint, dict[str, Metrics]]:
         network.description = network.description.changed(
-            domains=self.statistics, moments=deployed_moments(network, self.photos)
+            domains=self.statistics, moments=deployed_batchnorm(network, self.photos)
         )
-        validation = finish(network, self.photos, self.recipe)
+        validation = calibrate_post_hoc(network, self.photos, self.recipe)
         self.metrics["validation"][network.description.role] = {k: asdict(v) for k, v in validation.items()}
         writer.record(self.metrics)
         return writer.keep_network(path, network, self.history), validation

@@ -1,4 +1,4 @@
-"""What a trained network still needs before use: calibration, a threshold and its domains' statistics."""
+"""Post-hoc calibration: what a trained network still needs before use."""
 
 import numpy as np
 import torch
@@ -6,12 +6,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..decision.threshold import choose_threshold
-from ..description import Calibration, Moments, Threshold
+from ..description import BatchNormStatistics, Calibration, Threshold
 from ..evaluation.metrics import Metrics, measure
 from ..imaging.domains import RESPONSE_PHOTOS, DomainStatistics
 from ..imaging.statistics import measure as measure_photo
 from ..models import Network
-from ..models.batchnorm import measure_moments
+from ..models.batchnorm import batchnorm_statistics
 from ..recipe import Recipe
 from ..utils.lbfgs import minimise
 from ..utils.threads import in_threads
@@ -21,8 +21,8 @@ from .stages.learner import run_on
 STATISTICS_PHOTOS = 1000  # for each domain
 
 
-def finish(network: Network, photos: TrainingPhotos, recipe: Recipe) -> dict[str, Metrics]:
-    """Set the calibration and threshold on validation photos, and return each domain's figures on them."""
+def calibrate_post_hoc(network: Network, photos: TrainingPhotos, recipe: Recipe) -> dict[str, Metrics]:
+    """Set the calibration and threshold on validation photos, and return each domain's metrics on them."""
     description = network.description
     indices = np.flatnonzero(photos.val & photos.labelled)
     with torch.no_grad():
@@ -81,7 +81,7 @@ def statistics_of(photos: TrainingPhotos, among: np.ndarray) -> DomainStatistics
     return DomainStatistics.of(values, [photos.cache.get(index) for index in indices[:RESPONSE_PHOTOS]])
 
 
-def deployed_moments(network: Network, photos: TrainingPhotos) -> dict[str, Moments]:
+def deployed_batchnorm(network: Network, photos: TrainingPhotos) -> dict[str, BatchNormStatistics]:
     deployed = photos.train & (photos.domains == network.description.deployed_on)
     indices = photos.some(deployed if deployed.any() else photos.train, STATISTICS_PHOTOS)
-    return measure_moments(network, (batch.pixels for batch in photos.plain(indices)))
+    return batchnorm_statistics(network, (batch.pixels for batch in photos.plain(indices)))

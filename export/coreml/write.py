@@ -18,7 +18,7 @@ from cofida_mobile.quantization.simulation import Int8Plan, Range, grid, weight_
 
 from ..backend import tensor_name
 from ..info import KEY, ModelInfo
-from ..phone_model import PhoneModel, Source
+from ..phone_model import ExportInput, PhoneModel
 from ..quiet import quiet
 from .package import IMAGE, PROBABILITIES
 
@@ -26,8 +26,8 @@ _QUANTIZED = torch.ops.quantized_decomposed
 
 
 class Writer:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, export_input: ExportInput) -> None:
+        self._export_input = export_input
 
     def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
         shape = (1, 3, info.size, info.size)
@@ -54,23 +54,23 @@ class Writer:
 
     def _module(self, plan: Int8Plan | None) -> nn.Module:
         if plan is None:
-            return PhoneModel(self._source, planar=True)
+            return PhoneModel(self._export_input, planar=True)
         stored = nn.ModuleDict(
             {
                 tensor_name(layer.name): _Int8Weight(layer)
-                for layer in self._source.graph.weighted
+                for layer in self._export_input.graph.weighted
                 if layer.name in plan.layers
             }
         )
         module = PhoneModel(
-            self._source, True, plan.compute(_round_trip, lambda layer: stored[tensor_name(layer.name)])
+            self._export_input, True, plan.compute(_round_trip, lambda layer: stored[tensor_name(layer.name)])
         )
         module.int8_weights = stored
         return module
 
     def _name_layers(self, program: Any, plan: Int8Plan | None) -> None:
         """Core ML names each value after its node, so the last node of a layer gets the layer's name."""
-        layers: list[Layer] = list(self._source.graph)
+        layers: list[Layer] = list(self._export_input.graph)
         last = {}
         for node in program.graph.nodes:
             for path, _ in node.meta.get("nn_module_stack", {}).values():

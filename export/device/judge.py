@@ -14,8 +14,8 @@ from cofida_mobile.utils.files import sha256, write_atomically
 from ..folder import ExportFolder
 from ..parity.gate import Agreement, Check
 from .kit import Kit, manifest_path, records
-from .results import Answers, Results
-from .verdict import DeviceVerdict, Fault, Stage, UnitVerdict
+from .results import Predictions, Results
+from .verdict import DeviceVerdict, Fault, UnitCheck, UnitVerdict
 
 # Levels of 0–255. Correct decoders differ by about 1 at most; Display P3 read as sRGB, by up to 5.
 MAX_PIXEL_ERROR = 2.0
@@ -37,17 +37,17 @@ def judge(folder: ExportFolder, checkpoint: Checkpoint, results: Results) -> Dev
     # A model may shrug off a wrong crop or colour on these images, and not on a patient's.
     prepared = Check(name="photos prepared wrongly", value=wrong.total(), limit="≤ 0", passed=not wrong)
 
-    def agreement(answers: Answers) -> Agreement:
-        return Agreement.of(checkpoint.description, kit.answers, _as_array(answers, len(kit.classes)))
+    def agreement(predictions: Predictions) -> Agreement:
+        return Agreement.of(checkpoint.description, kit.predictions, _as_array(predictions, len(kit.classes)))
 
     units = [
         UnitVerdict(
             compute_unit=run.compute_unit,
             latency_ms=run.latency_ms,
             accelerated_share=run.accelerated_share,
-            from_pixels=Stage.of(agreement(run.from_pixels), precision),
+            from_pixels=UnitCheck.of(agreement(run.from_pixels), precision),
             # Two correct decoders round differently, which a float file's limits leave no room for.
-            from_files=Stage.of(agreement(run.from_files), "int8", prepared),
+            from_files=UnitCheck.of(agreement(run.from_files), "int8", prepared),
         )
         for run in results.runs
     ]
@@ -105,23 +105,23 @@ def _require_complete(kit: Kit, results: Results) -> None:
     if not results.runs:
         reasons = "".join(f"\n  {unit}: {why}" for unit, why in results.not_tried.items())
         raise CheckFailedError(f"these results are incomplete: the model ran on no compute unit{reasons}")
-    answers = {
+    predictions = {
         f"{run.compute_unit}, {stage}": getattr(run, stage)
         for run in results.runs
         for stage in ("from_pixels", "from_files")
     }
     gaps = [
         f"{name} has {len(rows)} entries for {len(kit.images)} images"
-        for name, rows in (*answers.items(), ("pixel_errors", results.pixel_errors))
+        for name, rows in (*predictions.items(), ("pixel_errors", results.pixel_errors))
         if len(rows) != len(kit.images)
     ]
     if gaps:
         raise CheckFailedError("\n  ".join(["these results are incomplete:", *gaps]))
 
 
-def _as_array(answers: Answers, classes: int) -> Probabilities:
-    """An answer that is missing or has the wrong length becomes NaN, which the gate fails."""
-    array = np.array([row if row and len(row) == classes else [None] * classes for row in answers], float)
+def _as_array(predictions: Predictions, classes: int) -> Probabilities:
+    """A prediction that is missing or has the wrong length becomes NaN, which the gate fails."""
+    array = np.array([row if row and len(row) == classes else [None] * classes for row in predictions], float)
     return np.where(np.abs(array) < _ABSURD, array, np.nan)
 
 

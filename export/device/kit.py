@@ -1,4 +1,4 @@
-"""The parity kit, which is the same for every platform: photo files, their prepared pixels, PyTorch's answers."""
+"""The parity kit, which is the same for every platform: photo files, their prepared pixels, PyTorch's predictions."""
 
 import hashlib
 import shutil
@@ -55,7 +55,7 @@ class Kit(Stored):
         return cls.parse(path.read_bytes(), path)
 
     @property
-    def answers(self) -> Probabilities:
+    def predictions(self) -> Probabilities:
         return np.array([image.reference for image in self.images])
 
     @property
@@ -138,22 +138,22 @@ def _write_images(folder: Path, checkpoint: Checkpoint, images: Images) -> tuple
 
     def write(index: int) -> tuple[str, str, Pixels]:
         file, kind = _write_photo(folder, index, images.real, images.generated)
-        # Read back, so that the reference is the answer to this very file.
+        # Read back, so that the reference is the prediction to this very file.
         pixels = read_photo(folder / file, description.preprocessing.size)
         (folder / _pixels_file(index)).write_bytes(pixels.tobytes())
         return file, kind, pixels
 
     written = track(in_threads(write, range(len(images))), "Writing the kit", len(images))
     files, kinds, pixels = zip(*written, strict=True)
-    answers = np.concatenate([checkpoint.probabilities(batch) for batch in batched(pixels)])
-    clear = description.task.scores(answers) > description.threshold.value + CLEAR_MARGIN
+    predictions = np.concatenate([checkpoint.probabilities(batch) for batch in batched(pixels)])
+    clear = description.task.scores(predictions) > description.threshold.value + CLEAR_MARGIN
     return tuple(
         KitImage(
             file=files[index],
             pixels=_pixels_file(index),
             kind=kinds[index],
             real=index < len(images.real),
-            reference=answers[index].tolist(),
+            reference=predictions[index].tolist(),
             must_flag=bool(clear[index]),
         )
         for index in range(len(images))

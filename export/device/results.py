@@ -15,17 +15,17 @@ TOO_LARGE = f"results are limited to {MAX_BYTES // 10**6} MB"
 # A device's words are printed on a terminal, where control characters would act.
 Text = Annotated[str, AfterValidator(lambda text: "".join(c if c.isprintable() else " " for c in text[:300]))]
 Number = Annotated[float, Field(allow_inf_nan=True)] | None  # JSON has no NaN, so runners write null
-Answers = list[list[Number] | None]  # for each image of the kit, its probabilities
+Predictions = list[list[Number] | None]  # for each image of the kit, its probabilities
 
 
-class Run(Record):
+class UnitResults(Record):
     model_config = ConfigDict(extra="ignore")
 
     compute_unit: Text
     latency_ms: float | None = None  # the median for one image, from pixels to probabilities
     accelerated_share: Fraction | None = None  # of the operations, where the platform tells
-    from_pixels: Answers = []
-    from_files: Answers = []
+    from_pixels: Predictions = []
+    from_files: Predictions = []
 
 
 class Results(Stored):
@@ -37,7 +37,7 @@ class Results(Stored):
     device: Text
     runtime: Text
     simulated: bool = False  # an emulator or a simulator
-    runs: list[Run] = Field([], max_length=16)
+    runs: list[UnitResults] = Field([], max_length=16)
     not_tried: dict[Text, Text] = {}  # compute unit → why
     # For each image, the mean absolute difference between the runner's pixels and the kit's, in levels of 0–255.
     pixel_errors: list[Number] = []

@@ -11,7 +11,7 @@ from ..parity.gate import MIN_EACH_SIDE, MIN_IMAGES, Agreement, Check, Verdict
 Fault = Literal["model", "preparation"]
 
 
-class Stage(Record):
+class UnitCheck(Record):
     """One of the two checks of a compute unit."""
 
     verdict: Verdict
@@ -32,11 +32,11 @@ class UnitVerdict(Record):
     compute_unit: str
     latency_ms: float | None
     accelerated_share: float | None
-    from_pixels: Stage
-    from_files: Stage
+    from_pixels: UnitCheck
+    from_files: UnitCheck
 
     @property
-    def stages(self) -> dict[str, Stage]:
+    def stages(self) -> dict[str, UnitCheck]:
         return {"from pixels": self.from_pixels, "from files": self.from_files}
 
 

@@ -1,7 +1,7 @@
-"""How near a file would come to the gate's limits on other photos like those judged.
+"""The share of the parity gate's error budget that a file would use on other photos like those judged.
 
-A few hundred photos hold only a handful near the threshold, so a file can pass by luck. Trying each photo's error
-on every photo gives the share of changed decisions that is to be expected.
+A few hundred photos hold only a handful near the threshold, so a file can pass by luck. To estimate flipped
+decisions, we add each observed error to each photo's score.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from .gate import MAX_MEAN_ERROR, MIN_FLAGS_KEPT, MIN_SAME_DECISION
 from .results import Point
 
 
-def strain(points: list[Point], threshold: float) -> float:
-    """The largest of the expected figures, as a share of what the gate allows."""
+def budget_share(points: list[Point], threshold: float) -> float:
+    """The largest of the expected metrics, as a share of what the gate allows."""
     scores = np.array([(point.reference, point.exported or 0, threshold) for point in points])
     wanted, got, line = logit(scores.clip(1e-7, 1 - 1e-7)).T
     margins = wanted - line

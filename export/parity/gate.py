@@ -28,7 +28,7 @@ class Agreement(Record):
     flags_lost: int
     clear_flags_lost: int
     flags_gained: int
-    not_numbers: int  # answers that hold NaN or infinity
+    not_numbers: int  # predictions that hold NaN or infinity
 
     @classmethod
     def of(cls, description: Description, reference: Probabilities, exported: Probabilities) -> Self:
@@ -74,7 +74,7 @@ def checks(agreement: Agreement, precision: Precision) -> list[Check]:
     def at_least(name: str, value: float, limit: float) -> Check:
         return Check(name=name, value=value, limit=f"≥ {limit:g}", passed=value >= limit)
 
-    numbers = at_most("answers that are not numbers", agreement.not_numbers, 0)
+    numbers = at_most("predictions that are not numbers", agreement.not_numbers, 0)
     if precision in ("fp16", "fp32"):
         return [at_most("largest error", agreement.max_error, 0.02 if precision == "fp16" else 0.0001), numbers]
     return [

@@ -25,7 +25,7 @@ _JUDGED_SEED, _SET_ASIDE_SEED = 1, 2
 
 @dataclass(frozen=True)
 class Images:
-    """Real photos followed by generated images, with the reference's answers."""
+    """Real photos followed by generated images, with the reference's predictions."""
 
     real: Sequence[Sample]
     cache: PhotoCache
@@ -38,21 +38,21 @@ class Images:
         description = checkpoint.description
         threshold, size = description.threshold.value, description.preprocessing.size
 
-        def answers(photos: Iterator[Pixels]) -> Probabilities:
+        def predictions(photos: Iterator[Pixels]) -> Probabilities:
             nothing = np.empty((0, len(description.task.classes)), np.float32)
             return np.concatenate([nothing, *map(checkpoint.probabilities, batched(photos))])
 
         def score(pixels: Pixels) -> Scores:
-            return description.task.scores(answers(iter(pixels)))
+            return description.task.scores(predictions(iter(pixels)))
 
         cache = PhotoCache(real, [size])
-        reference = answers(track(map(cache.get, range(len(real))), "Running PyTorch", len(real)))
+        reference = predictions(track(map(cache.get, range(len(real))), "Running PyTorch", len(real)))
         flagged = int(description.flags(reference).sum())
         above, below = (max(0, each_side - count) for count in (flagged, len(real) - flagged))
         gap = max(0, total - len(real) - above - below)
         above, below = above + gap // 2, below + gap - gap // 2
         generated = list(spanning_lesions(score, threshold, below, above, size, seed)) if above + below else []
-        return cls(real, cache, generated, np.concatenate([reference, answers(iter(generated))]))
+        return cls(real, cache, generated, np.concatenate([reference, predictions(iter(generated))]))
 
     def __len__(self) -> int:
         return len(self.reference)
@@ -75,7 +75,9 @@ class ImagePool:
             note("Which photos set this model's int8 ranges is unknown here, so they could be among those judged.")
         self._choose()
         if self.left_out:
-            note(f"Not judged: {self.left_out} photos of lesions that trained the model or shaped its int8 form.")
+            note(
+                f"Not judged: {self.left_out} photos of lesions that trained the model or calibrated its quantization."
+            )
 
     def _choose(self) -> None:
         uses = (

@@ -1,4 +1,4 @@
-"""Run a saved file on every runtime at hand, and hold its answers against the reference's."""
+"""Run a saved file on every runtime at hand, and hold its predictions against the reference's."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from cofida_mobile.errors import InputError
 from cofida_mobile.utils.files import sha256
 
 from ..backend import Backend
-from ..phone_model import Source
+from ..phone_model import ExportInput
 from . import gate, layers
 from .images import ImagePool, Images
 from .results import MIN_INT8_SHARE, Entry, Photos, Point
@@ -19,29 +19,33 @@ TRACED_IMAGES = 6
 MAX_POINTS = 1500
 
 
-def judge(backend: Backend, path: Path, checkpoint: Checkpoint, source: Source, pool: ImagePool) -> list[Entry]:
+def judge(
+    backend: Backend, path: Path, checkpoint: Checkpoint, export_input: ExportInput, pool: ImagePool
+) -> list[Entry]:
     description, images = checkpoint.description, pool.judged
     info, audit = backend.info(path), backend.audit(path)
     if info.identity != checkpoint.identity:
         raise InputError(f"{path}: exported from the model {info.identity}, but the reference is {checkpoint.identity}")
-    # An app decides by the file's own threshold and classes, so they are part of its answer.
+    # An app decides by the file's own threshold and classes, so they are part of its prediction.
     same_info = info.decides_as(description)
     described = gate.Check(name="faults in its metadata", value=not same_info, limit="≤ 0", passed=same_info)
     traced = np.argsort(description.task.scores(images.reference))[
         np.linspace(0, len(images) - 1, TRACED_IMAGES, dtype=int)
     ]
-    trace = layers.trace(source, backend.tracer(path), [images[index] for index in traced])
+    trace = layers.trace(export_input, backend.tracer(path), [images[index] for index in traced])
     # A refitted file's layers differ from the reference's by design, and the copy it came from is not kept.
-    by_layer = trace.errors if source.refitted == info.refitted else {}
+    by_layer = trace.errors if export_input.refitted == info.refitted else {}
     files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
 
     entries = []
     for runtime in backend.runtimes(path):
-        answers = np.concatenate([runtime.probabilities(batch) for batch in images.batches(f"Running {runtime.title}")])
-        agreement = gate.Agreement.of(description, images.reference, answers)
+        predictions = np.concatenate(
+            [runtime.probabilities(batch) for batch in images.batches(f"Running {runtime.title}")]
+        )
+        agreement = gate.Agreement.of(description, images.reference, predictions)
         checks = [*gate.checks(agreement, info.precision), described]
         verdict = gate.verdict(agreement, checks)
-        errors = by_layer | {layers.HEAD: layers.relative_error(images.reference, answers)}
+        errors = by_layer | {layers.HEAD: layers.relative_error(images.reference, predictions)}
         entries.append(
             Entry(
                 target=backend.name,
@@ -61,16 +65,16 @@ def judge(backend: Backend, path: Path, checkpoint: Checkpoint, source: Source, 
                 fp16_headroom=trace.fp16_headroom,
                 audit=audit,
                 raised=info.raised,
-                points=_points(description, images, answers),
+                points=_points(description, images, predictions),
             )
         )
     return entries
 
 
-def _points(description: Description, images: Images, answers: Probabilities) -> list[Point]:
+def _points(description: Description, images: Images, predictions: Probabilities) -> list[Point]:
     """Changed decisions first, then the rest as far as there is room; sorted, so that no photo can be traced."""
-    wanted, got = description.task.scores(images.reference), description.task.scores(answers)
-    same = description.flags(images.reference) == description.flags(answers)
+    wanted, got = description.task.scores(images.reference), description.task.scores(predictions)
+    same = description.flags(images.reference) == description.flags(predictions)
     shuffled = np.random.default_rng(0).permutation(len(wanted))
     kept = shuffled[np.argsort(same[shuffled], kind="stable")][:MAX_POINTS]
     return [

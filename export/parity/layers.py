@@ -13,7 +13,7 @@ from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.quantization.layers import WeightedLayer
 
 from ..backend import Tracer, tensor_name
-from ..phone_model import Source
+from ..phone_model import ExportInput
 
 HEAD = "head"
 FP16_MAX = 65504
@@ -27,25 +27,25 @@ class Trace:
     fp16_headroom: float  # how many times larger the largest value could be
 
 
-def trace(source: Source, saved: Tracer, photos: Sequence[Pixels]) -> Trace:
+def trace(export_input: ExportInput, saved: Tracer, photos: Sequence[Pixels]) -> Trace:
     squares: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
     peak = 1.0
     for photo in photos:
         with torch.no_grad():
-            expected = source.graph.outputs(source.student.normalise(torch.tensor(photo[None])))
+            expected = export_input.graph.outputs(export_input.student.normalise(torch.tensor(photo[None])))
         found = saved(photo)
-        for layer in source.graph:
+        for layer in export_input.graph:
             if (value := expected.get(layer.name)) is None:
                 continue
             # A mean is a sum first, and it is the running sum that overflows on a GPU.
             pooled = layer.kind in ("mean", "adaptive_avg_pool2d")
-            terms = expected[layer.inputs[0]].numel() / value.numel() if pooled else 1
-            peak = max(peak, terms * value.abs().max().item())
+            summands = expected[layer.inputs[0]].numel() / value.numel() if pooled else 1
+            peak = max(peak, summands * value.abs().max().item())
             if (error := _squared_error(value.numpy(), found.get(tensor_name(layer.name)))) is not None:
                 squares[layer.name] += (error, value.square().sum().item())
     errors = {name: float(np.sqrt(error / max(signal, 1e-12))) for name, (error, signal) in squares.items()}
     # A conversion that goes wrong at some layer leaves nothing recognisable from there on.
-    unseen = list(takewhile(lambda layer: layer.name not in errors, reversed(list(source.graph))))
+    unseen = list(takewhile(lambda layer: layer.name not in errors, reversed(list(export_input.graph))))
     if any(isinstance(layer, WeightedLayer) for layer in unseen):
         errors[unseen[-1].name] = 1.0
     return Trace(errors, FP16_MAX / peak)

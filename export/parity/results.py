@@ -6,7 +6,7 @@ from cofida_mobile.choices import Precision
 from cofida_mobile.utils.records import Record, Stored
 
 from ..backend import Audit
-from ..info import Raised
+from ..info import FloatFallback
 from .gate import MIN_EACH_SIDE, Agreement, Check, Verdict
 
 MIN_INT8_SHARE = 0.8  # below this, a file is called mixed
@@ -44,7 +44,7 @@ class Entry(Record):
     latency_ms: float | None
     fp16_headroom: float
     audit: Audit
-    raised: Raised | None
+    raised: FloatFallback | None
     points: list[Point]
 
     @property
@@ -72,15 +72,15 @@ class Entry(Record):
 
     def remarks(self) -> list[str]:
         remarks = []
-        if raised := self.raised:
-            cost = f"{(self.size_bytes - raised.size_bytes_without) / 1e6:+.2f} MB"
-            if self.latency_ms and raised.latency_ms_without:
-                cost += f" and {self.latency_ms - raised.latency_ms_without:+.2f} ms"
+        if fallback := self.raised:
+            cost = f"{(self.size_bytes - fallback.size_bytes_without) / 1e6:+.2f} MB"
+            if self.latency_ms and fallback.latency_ms_without:
+                cost += f" and {self.latency_ms - fallback.latency_ms_without:+.2f} ms"
             remarks.append(
-                f"all-int8 (mean error {_small(raised.mean_error_without)}) broke or came near a limit of the gate "
+                f"all-int8 (mean error {_small(fallback.mean_error_without)}) broke or came near a limit of the gate "
                 "on errors, changed decisions or lost flags, so "
-                f"{len(raised.layers)} layers stay in float, at a cost of {cost}: {', '.join(raised.layers[:5])}"
-                + (", and more in parity.json" if len(raised.layers) > 5 else "")
+                f"{len(fallback.layers)} layers stay in float, at a cost of {cost}: {', '.join(fallback.layers[:5])}"
+                + (", and more in parity.json" if len(fallback.layers) > 5 else "")
             )
         if self.precision == "mixed":
             remarks.append(

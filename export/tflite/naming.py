@@ -48,16 +48,16 @@ def name_tensors(
     def claim(index: int, name: str) -> None:
         named.add(index)
         graph.tensors[index].name = name.encode()
-        for source in map(int, maker[index].inputs):
-            if source in maker and source not in named:
-                claim(source, f"{name.partition('/')[0]}/{source}")
+        for producer in map(int, maker[index].inputs):
+            if producer in maker and producer not in named:
+                claim(producer, f"{name.partition('/')[0]}/{producer}")
 
     for layer, value in expected.items():
-        size, moments = _fingerprint(value)
-        tolerance = 1e-3 * np.abs(moments).max()
-        alike = [i for i, (n, m) in prints.items() if n == size and np.abs(m - moments).max() <= tolerance]
+        size, summary = _fingerprint(value)
+        tolerance = 1e-3 * np.abs(summary).max()
+        alike = [i for i, (n, m) in prints.items() if n == size and np.abs(m - summary).max() <= tolerance]
         if free := [index for index in alike if index not in named]:
-            claim(min(free, key=lambda index: np.abs(prints[index][1] - moments).max().round(5)), tensor_name(layer))
+            claim(min(free, key=lambda index: np.abs(prints[index][1] - summary).max().round(5)), tensor_name(layer))
             if layer in ranges:  # reshaped copies hold the same values
                 found |= dict.fromkeys(free, ranges[layer])
     for index in maker.keys() - named - set(map(int, graph.outputs)):

@@ -79,11 +79,11 @@ def _runtime(name: str, interpreter: Any) -> Runtime:
     (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
 
     def probabilities(pixels: Pixels) -> Probabilities:
-        answers = []
+        predictions = []
         for photo in pixels:
             interpreter.set_tensor(image["index"], photo[None])
             interpreter.invoke()
-            answers.append(interpreter.get_tensor(output["index"]))
-        return np.concatenate(answers)
+            predictions.append(interpreter.get_tensor(output["index"]))
+        return np.concatenate(predictions)
 
     return Runtime(name, probabilities)

@@ -14,7 +14,7 @@ from cofida_mobile.quantization.simulation import Int8Plan
 
 from ..backend import tensor_name
 from ..info import KEY, ModelInfo
-from ..phone_model import PhoneModel, Source
+from ..phone_model import ExportInput, PhoneModel
 from ..quiet import quiet
 from .flatbuffer import operation_name
 from .naming import name_tensors
@@ -28,18 +28,19 @@ _WEIGHTED_OPERATIONS = (
 
 
 class Writer:
-    def __init__(self, source: Source) -> None:
-        probes = random_lesions(8, source.size)
+    def __init__(self, export_input: ExportInput) -> None:
+        probes = random_lesions(8, export_input.size)
         image = torch.from_numpy(probes[-1:])
         with torch.no_grad(), quiet():
             content = litert_torch.convert(
-                PhoneModel(source, planar=False), sample_kwargs={"image": image}
+                PhoneModel(export_input, planar=False), sample_kwargs={"image": image}
             ).model_content()
             expected = {
-                name: value.numpy() for name, value in source.graph.outputs(source.student.normalise(image)).items()
+                name: value.numpy()
+                for name, value in export_input.graph.outputs(export_input.student.normalise(image)).items()
             }
         model = _editable(content)
-        self._ranges = name_tensors(model, bytes(content), probes, expected, source.student.description.ranges)
+        self._ranges = name_tensors(model, bytes(content), probes, expected, export_input.student.description.ranges)
         self._float = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
     def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
@@ -77,9 +78,9 @@ class Writer:
         tensors = model.subgraphs[0].tensors
         for operator in model.subgraphs[0].operators:
             if operation_name(model, operator) == "PADV2":
-                source, _, filler = (tensors[index] for index in operator.inputs)
+                padded, _, filler = (tensors[index] for index in operator.inputs)
                 if np.isneginf(np.frombuffer(bytes(model.buffers[filler.buffer].data), np.float32)).all():
-                    lowest = np.full(1, self._ranges[source.name.decode()][0], np.float32)
+                    lowest = np.full(1, self._ranges[padded.name.decode()][0], np.float32)
                     model.buffers[filler.buffer].data = lowest.view(np.uint8)
         return flatbuffer_utils.convert_object_to_bytearray(model)
 

@@ -45,7 +45,7 @@ class DistillationStage(LearnerStage):
         self.projection = nn.Identity() if alike else nn.Linear(student.width, teacher.width)
         self.pool = np.flatnonzero(photos.train)
         self.steps_per_epoch = math.ceil(len(self.pool) / recipe.batch_size)
-        self.lessons: Output | None = None
+        self.teacher_outputs: Output | None = None
 
     def batch(self, step: int, random: np.random.Generator) -> Batch:
         """Source and target photos alike: half in weak views, half in strong ones."""
@@ -69,12 +69,14 @@ class DistillationStage(LearnerStage):
     def _taught(self, batch: Batch) -> Output:
         if not self.settings.teacher_turns:
             return run_on(self.teacher, batch)
-        if self.lessons is None:
-            self.lessons = self.answers(self._mean_over_turns, self.pool, "Asking the teacher")
+        if self.teacher_outputs is None:
+            self.teacher_outputs = self.predictions(
+                self._mean_over_rot90_views, self.pool, "Caching the teacher's outputs"
+            )
         rows = torch.from_numpy(np.searchsorted(self.pool, batch.indices.cpu().numpy()))
-        return send_to_device(self.lessons.rows(rows), batch.pixels.device)
+        return send_to_device(self.teacher_outputs.rows(rows), batch.pixels.device)
 
-    def _mean_over_turns(self, batch: Batch) -> Output:
+    def _mean_over_rot90_views(self, batch: Batch) -> Output:
         views = (batch.pixels.rot90(turn, (1, 2)).contiguous() for turn in range(self.settings.teacher_turns))
         outputs = [self.teacher(pixels, batch.concepts) for pixels in views]
         return Output(*(torch.stack(parts).mean(dim=0) for parts in zip(*outputs, strict=True)))

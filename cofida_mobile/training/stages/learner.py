@@ -67,7 +67,7 @@ class LearnerStage(Stage):
     def after_step(self, step: int) -> None:
         update_average(self.result, self.online, self.settings.ema, step)
 
-    def answers(self, run: Callable[[Batch], Output], indices: Indices, what: str = "Validating") -> Output:
+    def predictions(self, run: Callable[[Batch], Output], indices: Indices, what: str = "Validating") -> Output:
         """For the plain photos, on the CPU."""
 
         def work(part: Indices) -> list[Output]:
@@ -80,7 +80,7 @@ class LearnerStage(Stage):
         """The mean AUROC of the domains that have both classes, else that of all photos together."""
         photos = self.photos
         indices = np.flatnonzero(photos.val & photos.labelled)
-        logits = self.answers(lambda batch: run_on(self.result, batch), indices).logits
+        logits = self.predictions(lambda batch: run_on(self.result, batch), indices).logits
         scores = self.result.description.task.scores(logits.softmax(dim=1).nan_to_num().numpy())
         positive, domains = photos.positive[indices], photos.domains[indices]
         each = [auroc(positive[domains == name], scores[domains == name]) for name in np.unique(domains)]

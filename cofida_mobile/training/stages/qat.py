@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ...models import Student
 from ...quantization.graph import LayerGraph
-from ...quantization.passes import fit_ranges, round_for, snap_weights, without_wild
+from ...quantization.passes import fit_ranges, round_for, snap_weights, without_outliers
 from ...quantization.simulation import Int8Plan
 from ...recipe import Recipe, Schedule
 from .. import losses
@@ -32,7 +32,7 @@ def fit_for_int8(
     student.requires_grad_(True).eval()
     indices = photos.some(photos.train, min(RANGE_PHOTOS, RANGE_PHOTOS * 192**2 // photos.size**2))
     strong = photos.augmented(indices, recipe.strong, np.random.default_rng(recipe.seed))
-    pixels = without_wild(student, torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels]))
+    pixels = without_outliers(student, torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels]))
     original = copy.deepcopy(student)
     with fit_ranges(student, pixels) as graph:
         if recipe.int8.epochs:
@@ -44,7 +44,7 @@ def fit_for_int8(
 
 
 class Int8Stage(Stage):
-    """Quantization-aware training against the student's own float answers. It needs no labels."""
+    """Quantization-aware training against the student's own float predictions. It needs no labels."""
 
     name, metric = "Int8", "agreement with float"
     mixed_precision = False  # bf16 has too few bits to simulate the rounding
