@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 app = Typer(
     help="From dermoscopy data to a phone model that provably answers as PyTorch does.\n\n"
@@ -13,6 +13,22 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"cofida-mobile {version('cofida-mobile')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass
+
 
 Data = Annotated[Path, Argument(help="A public set's folder, a folder of class subfolders, or a CSV or Excel table.")]
 ParityData = Annotated[Path | None, Option(help="Real photos to judge on. Generated images fill any gap.")]
