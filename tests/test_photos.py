@@ -29,9 +29,9 @@ def distance(a, b):
     return np.abs(a.astype(int) - b).mean()
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "heic", "avif", "tif", "bmp"])
 def test_every_format_gives_the_same_pixels(scene, tmp_path, suffix):
-    scene.save(path := tmp_path / f"photo.{suffix}", quality=95)
+    scene.save(path := tmp_path / f"photo.{suffix}", **({} if suffix == "tif" else {"quality": 95}))
     assert distance(read_photo(path, 64), shrunk(scene)) < 1.5
 
 
@@ -41,13 +41,15 @@ STORED_AS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "heic", "png"])
+@pytest.mark.parametrize("suffix", ["jpg", "heic", "png", "avif", "tif"])
 @pytest.mark.parametrize("orientation", STORED_AS)
 def test_rotations_come_out_upright_and_boxes_follow(scene, tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[274] = orientation
     path = tmp_path / f"photo.{suffix}"
-    scene.transpose(Image.Transpose[STORED_AS[orientation]]).save(path, exif=exif.tobytes(), quality=95)
+    scene.transpose(Image.Transpose[STORED_AS[orientation]]).save(
+        path, exif=exif.tobytes(), **({} if suffix == "tif" else {"quality": 95})
+    )
     assert distance(read_photo(path, 64), shrunk(scene)) < 1.5
     assert distance(read_photo(path, 64, (50, 20, 400, 330)), shrunk(scene, (50, 20, 400, 330))) < 2
 
@@ -136,3 +138,42 @@ def test_statistics_of_known_images():
 def test_damaged_exif_names_no_camera(scene, tmp_path, exif):
     scene.save(path := tmp_path / "photo.jpg", exif=exif)
     assert read_origin(path) == (None, False)
+
+
+def jpeg(photo, **options):
+    photo.save(content := io.BytesIO(), "JPEG", quality=90, **options)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_is_whole_when_its_pixels_are_whatever_its_end_marker(scene, tmp_path, mode, options):
+    content, path = jpeg(scene.convert(mode), **options), tmp_path / "photo.jpg"
+    path.write_bytes(content)
+    good = read_photo(path, 64)
+    for whole in (content[:-2], content + b"a maker's trailer", content[:-2] + bytes(9) + content[-2:]):
+        path.write_bytes(whole)
+        assert (read_photo(path, 64) == good).all()
+    for end in (len(content) // 2, len(content) - 400, content.rindex(b"\xff\xda")):
+        path.write_bytes(content[:end] + b"\xff\xd9")
+        with pytest.raises(InputError, match=r"photo\.jpg"):
+            read_photo(path, 64)
+
+
+def test_only_the_orientation_is_read_of_exif(scene, tmp_path):
+    # Orientation 6, and a resolution that is text where a fraction belongs.
+    tags = struct.pack("<HHHIHH", 2, 274, 3, 1, 6, 0) + struct.pack("<HHI4sI", 282, 2, 3, b"72", 0)
+    sideways = scene.transpose(Image.Transpose.ROTATE_90)
+    sideways.save(path := tmp_path / "photo.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags, quality=95)
+    assert distance(read_photo(path, 64), shrunk(scene)) < 1.5
+    for suffix in ("jpg", "webp", "png"):
+        scene.save(path := tmp_path / f"xmp.{suffix}", exif=b"Exif\0\0<x:xmpmeta/>", dpi=(72, 72), quality=95)
+        assert distance(read_photo(path, 64), shrunk(scene)) < 1.5
+
+
+def test_a_raw_files_preview_and_a_stack_of_pictures_are_refused(scene, tmp_path):
+    scene.save(raw := tmp_path / "raw.tif", tiffinfo={50706: b"\1\4\0\0"})
+    scene.save(stack := tmp_path / "stack.tif", save_all=True, append_images=[scene])
+    for path, cause in ((raw, "RAW"), (stack, "2 pictures")):
+        with pytest.raises(InputError, match=f"{path.name}: .*{cause}"):
+            read_photo(path, 64)

@@ -15,7 +15,7 @@ from .samples import Dataset, Sample
 from .splits import SPLIT_NAMES
 
 # Pictures that we cannot decode. Passing over them would drop a patient's photo silently.
-_OTHER_PICTURES = frozenset({".bmp", ".tif", ".tiff", ".gif", ".avif", ".jxl", ".dcm"})
+_OTHER_PICTURES = frozenset({".gif", ".jxl", ".dcm"})
 MAX_PATH_LENGTH = 1000
 
 

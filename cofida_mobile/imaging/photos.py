@@ -1,9 +1,7 @@
 """File → upright sRGB pixels at the model's size: the only decoder in the project."""
 
 import io
-import math
 import struct
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -11,20 +9,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pillow_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms
+from PIL.Image import DecompressionBombError
 
 from ..errors import InputError
+from .formats import decode_jpeg, open_photo, orientation_of
 
 Pixels = NDArray[np.uint8]  # H×W×3 or N×H×W×3, sRGB
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels of the upright photo
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".hif"})
-MAX_PIXELS = 260_000_000  # phones reach 200 MP
+SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".heic", ".heif", ".hif", ".avif",
+    ".tif", ".tiff", ".bmp",
+})  # fmt: skip
 RESIZE_RULE = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter"
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "HEIF")
+_TURN = Image.Transpose
+_UPRIGHT = {  # by EXIF orientation
+    2: _TURN.FLIP_LEFT_RIGHT, 3: _TURN.ROTATE_180, 4: _TURN.FLIP_TOP_BOTTOM, 5: _TURN.TRANSPOSE, 6: _TURN.ROTATE_270,
+    7: _TURN.TRANSVERSE, 8: _TURN.ROTATE_90,
+}  # fmt: skip
 _REDUCING_GAP = 3  # whole blocks of pixels are averaged first, while three times the size remains
 _SRGB = ImageCms.createProfile("sRGB")
 _CICP_HDR_TRANSFERS = (16, 18)  # PQ and HLG
@@ -32,11 +37,6 @@ _CICP_TO_SRGB = {  # linear light, by the code of the colour primaries in ITU-T 
     9: np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]),
     12: np.array([[1.2249, -0.2249, 0.0], [-0.0421, 1.0421, 0.0], [-0.0196, -0.0786, 1.0983]]),
 }
-
-# A HEIC's thumbnail is a separately encoded picture, and must never stand in for the photo.
-pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns above this number and refuses above twice it
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def read_photo(path: Path, size: int, box: Box | None = None) -> Pixels:
@@ -53,31 +53,31 @@ def read_photo_at(path: Path, sizes: Sequence[int], box: Box | None = None, cent
     """Decode once and resize to each of `sizes`."""
     resampling = Image.Resampling.BICUBIC if centre else Image.Resampling.BILINEAR
     try:
-        with Image.open(path, formats=_FORMATS) as file:
-            region = _central_square(_region(file, box)) if centre else _region(file, box)
-            if file.format in ("JPEG", "MPO"):
-                region = _decode_reduced(file, region, keep=2 * max(sizes))
-            ImageOps.exif_transpose(file, in_place=True)
-            photo = _opaque_8bit(file)
+        with path.open("rb") as file:
+            photo = header = open_photo(file)
+            if header.format != "JPEG":
+                header.load()  # in full, never a HEIC's thumbnail. HEIC and TIFF come out upright
+            orientation = orientation_of(header)
+            region = _region(header.size[::-1] if 5 <= orientation <= 8 else header.size, box)
+            left, top, right, bottom = _central_square(region) if centre else region
+            reduction = 1
+            if header.format == "JPEG":
+                room = min(right - left, bottom - top) / (2 * max(sizes))  # twice the model's size must remain
+                reduction = next((factor for factor in (8, 4, 2) if factor <= room), 1)
+                file.seek(0)
+                photo = decode_jpeg(header, file.read(), reduction)
+            photo = _opaque_8bit(photo.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else photo)
+            region = (left / reduction, top / reduction, right / reduction, bottom / reduction)
             # Colour is converted after the resize, where there are a few hundred times fewer pixels.
             return [
-                _to_srgb(photo.resize((size, size), resampling, region, _REDUCING_GAP), file.info) for size in sizes
+                _to_srgb(photo.resize((size, size), resampling, region, _REDUCING_GAP), header.info) for size in sizes
             ]
-    except UnidentifiedImageError:
-        raise InputError(f"{path}: not a JPEG, PNG, WebP or HEIC photo, or damaged") from None
-    except Image.DecompressionBombError:
-        raise InputError(f"{path}: larger than the limit of {MAX_PIXELS // 10**6} megapixels") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, DecompressionBombError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}".strip()) from None
 
 
-def _upright_size(file: Image.Image) -> tuple[int, int]:
-    sideways = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-    return (file.height, file.width) if sideways else file.size
-
-
-def _region(file: Image.Image, box: Box | None) -> Box:
-    width, height = _upright_size(file)
+def _region(upright_size: tuple[int, ...], box: Box | None) -> Box:
+    width, height = upright_size
     left, top, right, bottom = box or (0, 0, width, height)
     if not (0 <= left < right <= width and 0 <= top < bottom <= height):
         raise ValueError(f"the lesion box {box} does not lie inside the upright {width}×{height} photo")
@@ -88,16 +88,6 @@ def _central_square(region: Box) -> Box:
     left, top, right, bottom = region
     x, y, half = (left + right) / 2, (top + bottom) / 2, min(right - left, bottom - top) / 2
     return x - half, y - half, x + half, y + half
-
-
-def _decode_reduced(file: Image.Image, region: Box, keep: int) -> Box:
-    """Have libjpeg decode at ½, ¼ or ⅛ while `region` keeps `keep` pixels a side. Returns the new region."""
-    left, top, right, bottom = region
-    share = keep / min(right - left, bottom - top)
-    width = file.width
-    reduced = file.draft(None, (math.ceil(file.width * share), math.ceil(file.height * share)))
-    scale = reduced[1][2] / width if reduced else 1
-    return left * scale, top * scale, right * scale, bottom * scale
 
 
 def _opaque_8bit(photo: Image.Image) -> Image.Image:
@@ -145,9 +135,9 @@ class Origin(NamedTuple):
 def read_origin(path: Path) -> Origin:
     """What a readable photo's EXIF says made it. No pixel is decoded."""
     make = model = comment = ""
-    with Image.open(path, formats=_FORMATS) as file, suppress(SyntaxError, struct.error):  # its EXIF may be damaged
+    with path.open("rb") as file, suppress(SyntaxError, struct.error, ValueError, TypeError):  # its EXIF may be damaged
         exif = Image.Exif()
-        exif.load(file.info.get("exif") or b"")
+        exif.load(open_photo(file).info.get("exif") or b"")
         make, model = (str(exif.get(tag, "")).strip(" \0") for tag in (ExifTags.Base.Make, ExifTags.Base.Model))
         comment = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.UserComment, "")
     camera = model if model.casefold().startswith(make.casefold()) else f"{make} {model}".strip()
