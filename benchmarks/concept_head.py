@@ -25,7 +25,7 @@ def correlation(a: np.ndarray, b: np.ndarray, weights: np.ndarray | None = None)
 @torch.no_grad()
 def main(out: Path) -> None:
     starter, data = api.load_model(), read_data(data_folder("milk10k"))
-    v = torch.cat(list(features(starter.student, data.samples)))
+    v = features(starter.student, data.samples)
     scores = torch.tensor([sample.concepts for sample in data.samples])
     train, val, test = (np.array([s.split == split for s in data.samples]) for split in ("train", "val", "test"))
     mean, std = v[train].mean(dim=0), v[train].std(dim=0) + 0.1 * v[train].std()

@@ -73,6 +73,6 @@ class AlignmentStage(TeacherStage):
 def tent(teacher: Teacher, photos: TrainingPhotos, target: np.ndarray) -> Teacher:
     """TENT (Wang et al. 2021): one pass over target photos, on their own BatchNorm statistics."""
     adapted = copy.deepcopy(teacher).requires_grad_(True).train()
-    pixels = torch.cat([batch.pixels for batch in photos.plain(target)]).split(64)
+    pixels = torch.from_numpy(np.stack(list(photos.cache.each(target)))).split(64)
     minimise_entropy(adapted, pixels, len(pixels))
     return adapted.eval()

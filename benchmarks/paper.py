@@ -29,7 +29,7 @@ from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pipeline import describe_teacher
 from cofida_mobile.training.protocol import visible
 from cofida_mobile.training.stages.distillation import DistillationStage, student_of
-from cofida_mobile.training.stages.learner import LearnerStage, run_on
+from cofida_mobile.training.stages.learner import LearnerStage
 from cofida_mobile.training.stages.teacher import TeacherStage
 
 MOBILE = "mobilenetv4_conv_small.e2400_r224_in1k"
@@ -71,7 +71,7 @@ class Bench:
         network = load_checkpoint(path).network
         if not (answers := path.with_suffix(".npy")).exists():
             with torch.no_grad():
-                logits = torch.cat([run_on(network, batch).logits for batch in self.photos.plain(self.test)])
+                logits = self.photos.outputs(network, self.test).logits
             np.save(answers, logits.softmax(dim=1)[:, 1].numpy())
         self.scores[name] = np.load(answers)
         return network

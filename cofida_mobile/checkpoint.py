@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .description import Description, Probabilities
 from .errors import InputError
 from .imaging.photos import Pixels
-from .inference.batches import sharded
+from .inference.sharding import run_network
 from .models import Network, Student, Teacher
 from .models.batchnorm import early_norms
 from .utils.files import write_atomically
@@ -31,8 +31,8 @@ class Checkpoint:
     def probabilities(self, pixels: Pixels, concepts: NDArray | None = None) -> Probabilities:
         """The reference prediction: fp32 on the CPU, with no simulated quantization. A teacher needs `concepts`."""
         if concepts is None:
-            return sharded(self.student.probabilities, torch.from_numpy(pixels)).numpy()
-        return sharded(self.teacher.probabilities, torch.from_numpy(pixels), torch.from_numpy(concepts)).numpy()
+            return run_network(self.student.probabilities, pixels).numpy()
+        return run_network(self.teacher.probabilities, pixels, concepts).numpy()
 
     @property
     def student(self) -> Student:

@@ -55,7 +55,6 @@ class Architecture(Record):
     gated: bool = True
     film: bool = True
     imported: bool = False  # timm's whole network and linear classifier, with no edit
-    optional = ("gated", "film", "imported")
 
 
 class Preprocessing(Record):
@@ -76,13 +75,20 @@ class Calibration(Record):
 
 
 class Threshold(Record):
+    """The score from which a photo is flagged, and the evidence for it. `decision.threshold` makes these."""
+
     value: Fraction = 0.5
     chosen: str = "fixed"  # how, in words
-    verified: bool = True  # on enough positives of the deployed domain, or on photos made to look like it
+    verified: bool = False  # shown to reach `sensitivity` on unseen photos of the deployed domain
+    reason: str | None = None  # why it is not verified
     sensitivity: Fraction | None = None  # what it was chosen for
 
     def __str__(self) -> str:
-        return f"{self.value:.4f}, {self.chosen}" + ("" if self.verified else "; NOT VERIFIED on the deployed domain")
+        return f"{self.value:.4f}, {self.chosen}" + ("" if self.verified else f"; {not_verified(self.reason)}")
+
+
+def not_verified(reason: str | None) -> str:
+    return f"NOT VERIFIED: {reason or 'no evidence is stored with it'}"
 
 
 class BatchNormStatistics(Record):
@@ -93,6 +99,7 @@ class BatchNormStatistics(Record):
 
 
 class Description(Stored):
+    format: int = 2
     role: Literal["teacher", "student"]
     architecture: Architecture
     preprocessing: Preprocessing
@@ -109,7 +116,6 @@ class Description(Stored):
     ranges: dict[str, tuple[float, float]] = {}  # int8 activation ranges, by layer
     gates: ActivationGains = {}
     terms: tuple[str, ...] = (NOT_FOR_DIAGNOSIS,)
-    optional = ("gates",)
 
     def flags(self, probabilities: Probabilities) -> NDArray[np.bool_]:
         return self.task.scores(probabilities) >= self.threshold.value

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from .description import BackboneName, Fraction, ImageSize, Width
 from .errors import InputError
 from .utils.files import read_text
-from .utils.records import Record, explain
+from .utils.records import NewerFormatError, Record, Stored, explain
 
 BUILT_IN = Path(__file__).with_name("recipes")
 
@@ -24,7 +24,6 @@ class Augmentation(Record):
     zoom: Fraction = 0.0  # chance of a free rotation and a closer framing
     ink: Fraction = 0.0  # chance of a clinician's pen marks
     spoil: Fraction = 0.0  # chance of noise, sharpening, shake, defocus or poor light
-    optional = ("zoom", "ink", "spoil")
 
 
 class Schedule(Record):
@@ -58,7 +57,6 @@ class TeacherRecipe(Learner):
     concepts: bool = True  # false: an image-only Mean Teacher
     gated: bool = True  # false: no confidence gate on the concept scores
     film: bool = True  # false: the concepts are concatenated to the features
-    optional = ("guide_weight", "concepts", "gated", "film")
 
 
 class StudentRecipe(Learner):
@@ -66,7 +64,6 @@ class StudentRecipe(Learner):
     strong: Augmentation | None = None  # in place of the recipe's
     # Above 0, the teacher's outputs are cached, averaged over this many rot90 views. Else it sees the student's views.
     teacher_turns: Annotated[int, Field(ge=0, le=4)] = 0
-    optional = ("match", "strong", "teacher_turns")
 
 
 class Pretraining(Schedule):
@@ -94,14 +91,14 @@ class Tuning(Record):
     feature_anchor: NonNegativeFloat  # and its features
     fit_camera: bool = False  # imitate one new camera by tone curves and optics fitted to its photos
     unlabelled_factor: PositiveInt = 1  # times as many steps, when the photos have no labels
-    optional = ("fit_camera", "unlabelled_factor")
     # With neither.
     correct_colour: bool
     matched_layers: NonNegativeInt  # BatchNorm layers to re-estimate, from the first on
     tent_steps: NonNegativeInt
 
 
-class Recipe(Record):
+class Recipe(Stored):
+    format: int = 2
     seed: NonNegativeInt
     image_size: ImageSize
     batch_size: Annotated[int, Field(ge=2)]
@@ -133,10 +130,12 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
     changes = _read(path)
     if (base := changes.pop("base", "mobile")) not in names:
         raise InputError(f"{path}: base is {base!r}, not one of {', '.join(names)}")
-    with suppress(ValidationError):  # a whole recipe, such as a run's, takes nothing from a base that may have changed
-        return Recipe.model_validate(changes)
     try:
+        with suppress(ValidationError):  # a whole recipe, such as a run's, takes nothing from a base
+            return Recipe.model_validate(changes)
         return Recipe.model_validate(_merged(load_recipe(base).model_dump(), changes))
+    except NewerFormatError as error:
+        raise InputError(f"{path}: {error}; upgrade cofida-mobile") from None
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error)}") from None
 

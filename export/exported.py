@@ -23,4 +23,4 @@ class Exported:
 def load_exported(path: Path) -> Exported:
     backend = next(backend for backend in BACKENDS if backend.file.endswith(path.suffix.lower()))
     info = backend.info(path)
-    return Exported(path, info.identity, info.description, backend.runtime(path))
+    return Exported(path, info.identity, info.stated, backend.runtime(path))

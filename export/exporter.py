@@ -72,6 +72,7 @@ def _parity(checkpoint: Checkpoint, entries: list[Entry]) -> Parity:
         positive=description.task.positive,
         threshold=description.threshold.value,
         threshold_verified=description.threshold.verified,
+        threshold_reason=description.threshold.reason,
         terms=description.terms,
         entries=entries,
     )

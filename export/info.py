@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from cofida_mobile.choices import Precision
+from cofida_mobile.decision.threshold import unverified
 from cofida_mobile.description import Description
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import RESIZE_RULE
@@ -34,13 +35,14 @@ class FloatFallback(Record):
 class ModelInfo(Stored):
     """The fields before `description` repeat what an app needs, so that it can ignore the rest."""
 
+    format: int = 2
     identity: str  # of the reference checkpoint
     precision: Precision
     camera: str | None
     classes: tuple[str, ...]
     positive: tuple[str, ...]
     threshold: float
-    threshold_verified: bool = True
+    threshold_verified: bool = False
     size: int
     resize: str
     retake: RetakeLimits | None
@@ -48,7 +50,6 @@ class ModelInfo(Stored):
     raised: FloatFallback | None
     refitted: bool = False  # `export` changed a copy of the reference's weights for int8
     description: Description
-    optional = ("refitted",)
 
     @classmethod
     def of(
@@ -75,6 +76,14 @@ class ModelInfo(Stored):
             refitted=refitted,
             description=description.changed(ranges={}, gates={}, moments={}, domains={}),
         )
+
+    @property
+    def stated(self) -> Description:
+        """The description, with a threshold that is verified only if apps are told so too."""
+        if self.threshold_verified or not self.description.threshold.verified:
+            return self.description
+        threshold = unverified(self.description.threshold, "the file's metadata does not say that it is")
+        return self.description.changed(threshold=threshold)
 
     def decides_as(self, reference: Description) -> bool:
         """Whether an app, and `predict`, would turn the same probabilities into the reference's decision."""

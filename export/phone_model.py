@@ -22,11 +22,11 @@ class ExportInput:
     refitted: bool  # its weights are no longer the reference's
 
     @classmethod
-    def of(cls, student: Student, int8: bool = False, refitted: bool = False) -> Self:
+    def of(cls, student: Student, int8: bool = False) -> Self:
         student = copy.deepcopy(student)
         with int8_graph(student) if int8 else nullcontext(LayerGraph(student)) as graph:
             frozen = graph.frozen()
-        return cls(student, frozen, refitted)
+        return cls(student, frozen, refitted=False)
 
     @property
     def size(self) -> int:

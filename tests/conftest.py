@@ -8,17 +8,23 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pillow_heif
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
 from cofida_mobile import api, cli
 from cofida_mobile.imaging.generated import TRAITS, draw_lesion
+from cofida_mobile.utils import allocator
 
 # Sums then run in one order, so the tiny models come out the same on any number of cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+allocator.keep_freed_memory()
+allocator.collect_seldom()
+pillow_heif.register_heif_opener()  # for the tests that write HEIC
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,9 +49,36 @@ QUICK_RECIPE = TINY_RECIPE.replace("epochs = 10", "epochs = 1").replace("epochs 
 QUICK_RECIPE = QUICK_RECIPE.replace("test_efficientnet", "test_resnet") + "[int8]\nepochs = 0\n"
 
 
+@pytest.fixture(scope="session")
+def built_once(tmp_path_factory):
+    """Gives a folder that `build` has filled. Whichever worker asks first builds it, and the others wait."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def folder(name, build=lambda folder: None):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                shutil.rmtree(root / name, ignore_errors=True)
+                (root / name).mkdir()
+                build(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    os.environ["COFIDA_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def shared_cache(built_once):
+    os.environ["COFIDA_CACHE"] = str(folder := built_once("cache"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def own_cache(shared_cache, tmp_path_factory, monkeypatch):
+    """It starts with what the shared fixtures stored, and what a test adds reaches no other test."""
+    monkeypatch.setenv("COFIDA_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    for path in shared_cache.glob("[hw]*"):  # histories, and the web runtime
+        (folder / path.name).symlink_to(path)
 
 
 @pytest.fixture(scope="session")
@@ -94,30 +127,24 @@ def write_lesions(folder, count, seed=0):
 
 
 @pytest.fixture(scope="session")
-def table(tmp_path_factory):
-    return write_lesions(tmp_path_factory.mktemp("lesions"), 150)
+def table(built_once):
+    return built_once("lesions", lambda folder: write_lesions(folder, 150)) / "lesions.csv"
 
 
 @pytest.fixture(scope="session")
-def recipe(tmp_path_factory):
-    path = tmp_path_factory.mktemp("recipe") / "tiny.toml"
-    path.write_text(TINY_RECIPE)
-    return path
+def recipe(built_once):
+    return built_once("recipe", lambda folder: (folder / "tiny.toml").write_text(TINY_RECIPE)) / "tiny.toml"
 
 
 @pytest.fixture(scope="session")
-def run(tmp_path_factory, table, recipe):
+def run(built_once, table, recipe):
     """A finished run. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("run")
-    api.train(table, folder, recipe=recipe)
-    return folder
+    return built_once("run", lambda folder: api.train(table, folder, recipe=recipe))
 
 
 @pytest.fixture(scope="session")
-def shared_export(tmp_path_factory, run):
-    folder = tmp_path_factory.mktemp("export")
-    api.export("all", model=run, out=folder)
-    return folder
+def shared_export(built_once, run):
+    return built_once("export", lambda folder: api.export("all", model=run, out=folder))
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-import numpy as np
 import torch
+from torch.utils._pytree import tree_leaves
 
 from cofida_mobile import api
 from cofida_mobile.calibration.tuning import adaptation
@@ -18,11 +18,18 @@ out, stages = folder / f"process{processes.RANK}", {}
 
 
 def noting_fit(stage, *arguments):
-    before = digest(stage)
+    before, trained_on = digest(stage), []
+    stage.register_forward_pre_hook(lambda _, inputs: trained_on.append(hash_of(inputs[0])))
     epochs = loop.fit(stage, *arguments)
-    batch = stage.batch(loop._batch_number(0), np.random.default_rng(0))
-    stages[stage.name] = {"before": before, "after": digest(stage), "epochs": epochs, "batch": str(batch)}
+    stages[stage.name] = {"before": before, "after": digest(stage), "epochs": epochs, "batches": trained_on}
     return epochs
+
+
+def hash_of(batch):
+    """A hash of all that the loop handed to the stage."""
+    return hashlib.sha256(
+        b"".join(part.numpy().tobytes() for part in tree_leaves(batch) if part is not None)
+    ).hexdigest()
 
 
 def digest(stage):

@@ -177,4 +177,4 @@ def test_public_layouts(table, tmp_path, name):
 def test_real_public_sets(real_data):
     pad, ham = (read_data(real_data / name).samples for name in ("pad_ufes_20", "ham10000"))
     assert (len(pad), len({s.group for s in pad}), sum(s.label == "melanoma" for s in pad)) == (696, 549, 30)
-    assert (len(ham), len({s.label for s in ham})) == (60, 7)
+    assert (len(ham), len({s.label for s in ham})) == (6503, 7)

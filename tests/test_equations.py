@@ -2,6 +2,7 @@
 
 from math import exp, log
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -9,15 +10,15 @@ from hypothesis import strategies as st
 from torch import nn, tensor
 
 from cofida_mobile.description import Architecture, Description, Preprocessing, Task
-from cofida_mobile.inference.batches import sharded
+from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Output, Student, Teacher
 from cofida_mobile.models.concepts import ConceptEmbedding
 from cofida_mobile.models.film import FiLM
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training import losses
-from cofida_mobile.training.ema import update_average
 from cofida_mobile.training.hardware import FastDepthwise
 from cofida_mobile.training.loop import learning_rate
+from cofida_mobile.training.stages.learner import moving_average
 from cofida_mobile.training.stages.teacher import consistency
 
 PAPER = load_recipe("paper")
@@ -116,10 +117,10 @@ def test_16_distillation_runs_from_teacher_to_student():
 
 @pytest.mark.parametrize(("step", "share"), [(0, 0.9), (10**6, 0.001)])
 def test_the_average_warms_up_and_includes_batchnorm(step, share):
-    average, online = nn.BatchNorm1d(1), nn.BatchNorm1d(1)
+    average, update = moving_average(online := nn.BatchNorm1d(1), 0.999)
     online.bias.data.fill_(1)
     online.running_mean.fill_(2)
-    update_average(average, online, 0.999, step)
+    update(step)
     assert [average.bias.item(), average.running_mean.item()] == pytest.approx([share, 2 * share])
 
 
@@ -142,11 +143,17 @@ def test_the_fast_depthwise_gradients_are_pytorchs(kernel, stride, height, width
 
 @pytest.mark.parametrize("threads", [2, 3, 8])
 def test_shards_keep_the_order_and_the_callers_threads(threads):
-    rows, weights = torch.arange(37.0), torch.arange(37.0).flip(0).requires_grad_()
+    rows, weights, seen = np.arange(74.0).reshape(37, 2), torch.ones(2, requires_grad=True), set()
+
+    def run(batch, factors):
+        seen.add(torch.get_num_threads())
+        return batch * factors * weights
+
     torch.set_num_threads(threads)
     try:
-        result = sharded(torch.mul, rows, weights)
+        result = run_network(run, rows, rows[::-1].copy())
         assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(1)
-    assert result.equal(rows * weights) and not result.requires_grad
+    assert result.tolist() == (rows * rows[::-1]).tolist() and not result.requires_grad
+    assert min(seen) == max(1, threads // 4)

@@ -14,15 +14,14 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 from cofida_mobile import api
-from cofida_mobile.checkpoint import read_tensors, save_checkpoint, write_tensors
+from cofida_mobile.checkpoint import read_tensors, write_tensors
 from cofida_mobile.data import read_data
-from cofida_mobile.decision.threshold import choose_threshold
+from cofida_mobile.decision.calibration import fit_calibration
 from cofida_mobile.description import Threshold
 from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.analyses import analyse, linear_cka
 from cofida_mobile.evaluation.curves import Curves
 from cofida_mobile.evaluation.metrics import TITLES, auroc, measure
-from cofida_mobile.training.post_hoc import fit_calibration
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 5), st.integers(1, 3)), min_size=2, max_size=40))
@@ -67,13 +66,6 @@ def test_intervals_count_lesions_and_never_claim_certainty(run):
     assert five_photos_each.intervals["auroc"] == pytest.approx(measure(description, *once).intervals["auroc"])
     perfect = measure(description, np.eye(2)[[1, 1, 1, 0]], np.array([1, 1, 1, 0]), np.arange(4))
     assert perfect.intervals["recall"] == pytest.approx((0.292, 1), abs=1e-3)
-
-
-def test_a_threshold_keeps_its_sensitivity_on_new_photos():
-    random = np.random.default_rng(0)
-    photos = np.arange(200)
-    chosen = [choose_threshold(random.random(200), photos < 39, photos, 0.9, "photos").value for _ in range(500)]
-    assert 0.90 <= 1 - np.mean(chosen) <= 0.91  # scores are uniform, so recall is 1 - threshold
 
 
 def test_calibration_recovers_a_known_distortion():
@@ -142,14 +134,6 @@ def test_one_class_gives_a_message_and_no_nan(run, tmp_path, command):
     assert json.loads((tmp_path / "figures.json").read_text())["domains"]["clinical"]["auroc"] is None
 
 
-def test_threshold_writes_a_new_model_and_remembers_its_photos(run, tmp_path, command):
-    table, out = write_lesions(tmp_path, 90, seed=2), tmp_path / "new.safetensors"
-    assert command("threshold", table, "--model", run, "--sensitivity", 0.8, "--out", out).status == 0
-    assert 0.8 <= api.evaluate(table, model=out, split="val").domains["clinical"].recall <= 0.84
-    assert "every lesion in it" in command("evaluate", table, "--model", out).err
-    assert command("threshold", table, "--model", run, "--sensitivity", 0.8, "--out", out).status == 2
-
-
 def test_predict_writes_a_csv_whose_names_stay_text(run, table, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     shutil.copy(table.parent / "patient0x0_clinical.png", "=1+1.png")
@@ -200,7 +184,7 @@ def test_help_and_tflite_need_no_torch(shared_export, table):
 def test_files_that_are_no_student_get_a_message(run, table, tmp_path, command):
     student = run / "student.safetensors"
     weights, text = read_tensors(student)
-    write_tensors(tmp_path / "newer", weights, text.replace('"format":1', '"format":99'))
+    write_tensors(tmp_path / "newer", weights, text.replace('"format":2', '"format":99'))
     (tmp_path / "pickle").write_bytes(pickle.dumps({}))
     (tmp_path / "cut").write_bytes(student.read_bytes()[:-100])
     (tmp_path / "empty.tflite").touch()
@@ -215,33 +199,6 @@ def test_files_that_are_no_student_get_a_message(run, table, tmp_path, command):
         assert result.status == 2
         assert f"{tmp_path / name}: " in result.err
         assert cause in result.err
-
-
-def test_another_domains_photos_do_not_verify_a_threshold(run, tmp_path):
-    table = write_lesions(tmp_path / "new", 45, seed=31)
-    write_table(table, [row for row in read_rows(table) if row["domain"] == "dermoscopic"])
-    for domain in (None, "dermoscopic"):
-        model, _ = api.threshold(table, 0.8, tmp_path / "t.safetensors", model=run, domain=domain, overwrite=True)
-        assert model.description.threshold.verified == bool(domain)
-
-
-def test_photos_of_one_patient_count_once_towards_a_verified_threshold():
-    photos = np.arange(40)
-    verified = [choose_threshold(photos / 40, photos >= 28, photos // n, 0.9, "photos").verified for n in (1, 2)]
-    assert verified == [True, False]
-
-
-def test_a_threshold_that_is_not_verified_says_so_wherever_it_is_used(run, table, tmp_path, command):
-    student = api.load_model(run).student
-    student.description = student.description.changed(threshold=student.description.threshold.changed(verified=False))
-    model = save_checkpoint(student, tmp_path / "model.safetensors").path
-    for line in (
-        ["predict", table],
-        ["evaluate", table, "--report", tmp_path / "report.html"],
-        ["evaluate", table, table],
-    ):
-        assert "NOT VERIFIED" in command(*line, "--model", model).out
-    assert "NOT VERIFIED" in (tmp_path / "report.html").read_text()
 
 
 def test_predict_takes_a_table_whose_photos_lie_in_a_folder_beside_it(run, table, tmp_path):

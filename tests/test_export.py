@@ -39,8 +39,15 @@ def hashes(folder):
 
 def variant(run, path, change):
     student = api.load_model(run).student
-    change(student)
-    return save_checkpoint(student, path).path
+    return save_checkpoint(change(student), path).path
+
+
+def favouring_other(amount):
+    def change(student):
+        student.classifier[3].bias.data[0] += amount
+        return student
+
+    return change
 
 
 def only(target, folder):
@@ -62,7 +69,8 @@ def test_an_export_holds_what_the_design_promises(shared_export, run):
         assert entry["photos"] == {"real": 0, "generated": 200, "left_out": 0}
         assert entry["sha256"] == sha256(shared_export / entry["file"])
         assert entry["simulated"] == (entry["runtime"] == "Core ML")
-        assert entry["raised"] or entry["audit"]["int8_share"] > 0.95
+        assert (entry["raised"], entry["precision"]) == (None, "int8")
+        assert entry["audit"]["int8_share"] > 0.95
         assert entry["audit"]["accelerated_share"] > 0.95
         assert len(entry["layer_errors"]) > 10
     assert ("tf.lite" in {entry["runtime"] for entry in entries(shared_export)}) == bool(find_spec("tensorflow"))
@@ -101,7 +109,7 @@ def test_a_second_target_is_added_and_another_model_is_refused(exported, run, tm
     only("tflite", exported)
     assert command("export", "--target", "coreml", "--model", run, "--out", exported).status == 0
     assert {entry["target"] for entry in entries(exported)} == {"coreml", "tflite"}
-    other = variant(run, tmp_path / "other.safetensors", lambda student: student.classifier[3].bias.data[0].add_(0.1))
+    other = variant(run, tmp_path / "other.safetensors", favouring_other(0.1))
     before = hashes(exported)
     assert command("export", "--target", "coreml", "--model", other, "--out", exported).status == 2
     assert hashes(exported) == before
@@ -188,7 +196,7 @@ def test_sensitive_layers_are_raised_until_the_gate_passes(run, tmp_path, target
 
     def spoil_a_range(student):
         ranges = student.description.ranges
-        student.description = student.description.changed(ranges=ranges | {layer: [60 * x for x in ranges[layer]]})
+        return student.changed(ranges=ranges | {layer: [60 * x for x in ranges[layer]]})
 
     model = variant(run, tmp_path / "spoilt.safetensors", spoil_a_range)
     table = write_lesions(tmp_path / "new", 40, seed=3)
@@ -203,7 +211,7 @@ def test_sensitive_layers_are_raised_until_the_gate_passes(run, tmp_path, target
 
 
 def test_a_model_that_never_flags_gets_no_verdict(run, tmp_path, command):
-    model = variant(run, tmp_path / "blind.safetensors", lambda student: student.classifier[3].bias.data[0].add_(30))
+    model = variant(run, tmp_path / "blind.safetensors", favouring_other(30))
     result = command("export", "--target", "coreml", "--model", model, "--out", tmp_path / "out")
     assert (result.status, "no verdict" in result.err) == (1, True)
     assert not (tmp_path / "out/model.mlpackage").exists()

@@ -30,7 +30,7 @@ def test_two_processes_stay_equal_and_one_writes(tmp_path):
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
     assert list(first["stages"]) == ["Pretraining", "Teacher", "Student", "Int8", "Tuning"]
     for mine, theirs in zip(first["stages"].values(), second["stages"].values(), strict=True):
-        assert mine["batch"] != theirs["batch"]
+        assert len({*mine["batches"], *theirs["batches"]}) == 2 * len(mine["batches"]) > 0
         assert mine["before"] != mine["after"] == theirs["after"]
         assert mine["epochs"] == theirs["epochs"]
     assert first["identity"] == second["identity"] == api.load_model(tmp_path / "process0/run").identity

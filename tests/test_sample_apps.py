@@ -16,7 +16,7 @@ from pydantic.alias_generators import to_camel
 from tree_sitter import Language, Parser
 
 from cofida_mobile.export.device.page import WEB
-from cofida_mobile.export.device.results import Results, Run
+from cofida_mobile.export.device.results import Results, UnitResults
 from cofida_mobile.export.info import KEY, ModelInfo
 from cofida_mobile.export.tflite.run import read_info
 from cofida_mobile.imaging.generated import random_lesions
@@ -69,7 +69,7 @@ def test_each_app_knows_todays_metadata(reader):
 
 
 def test_the_native_runners_write_the_fields_that_the_judge_reads():
-    fields = {*Results.model_fields, *Run.model_fields}
+    fields = {*Results.model_fields, *UnitResults.model_fields}
     swift, (kotlin,) = APPS / "ios/Tests/Formats.swift", sources("ParityTest.kt")
     assert {name for name in fields if f" {to_camel(name)}" not in swift.read_text()} == set()
     assert {name for name in fields if f'("{name}",' not in kotlin.read_text()} == {"accelerated_share"}

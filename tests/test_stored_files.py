@@ -3,6 +3,7 @@
 stored/format-1.zip was written by commit 11109fe, from drawn lesions.
 """
 
+import hashlib
 import json
 import shutil
 import tomllib
@@ -24,14 +25,19 @@ from cofida_mobile.calibration.profile import Profile
 from cofida_mobile.calibration.survey import deployed_statistics
 from cofida_mobile.calibration.transforms import camera_transform
 from cofida_mobile.calibration.tuning.source_free import adapt
-from cofida_mobile.checkpoint import identity_of, read_tensors, write_tensors
+from cofida_mobile.checkpoint import read_tensors, write_tensors
 from cofida_mobile.data.history import History
 from cofida_mobile.data.tables import read_table
+from cofida_mobile.description import Description
+from cofida_mobile.export.device.kit import Kit
 from cofida_mobile.export.device.results import Results
+from cofida_mobile.export.device.verdict import DeviceVerdict
 from cofida_mobile.export.info import ModelInfo
+from cofida_mobile.export.parity.results import Parity
 from cofida_mobile.imaging.photos import read_photo
-from cofida_mobile.recipe import load_recipe
+from cofida_mobile.recipe import Recipe, load_recipe
 
+STORED = [Description, Recipe, History, Profile, ModelInfo, Parity, Kit, Results, DeviceVerdict]
 ODD_VALUES = ["", "x", -1, 0, 1e308, 10**30, float("nan"), True, [], [1], [[1]], {}, {"x": 1}]
 
 
@@ -44,16 +50,49 @@ def stored(tmp_path_factory):
     return folder
 
 
+def holds(opened, written):
+    """Whether all that was written is there. Keys may have been added, and the format raised."""
+    if isinstance(written, dict):
+        return all(key == "format" or holds(opened[key], value) for key, value in written.items())
+    if isinstance(written, list):
+        return len(opened) == len(written) and all(map(holds, opened, written))
+    return opened == written
+
+
+def keys_of(kind):
+    schema = kind.model_json_schema()
+    return sorted(key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ()))
+
+
+def test_the_format_rises_when_the_keys_change():
+    """After a change of keys, raise that class's `format` and add its line to stored/keys.json. Change no line."""
+    known = json.loads(Path(__file__).with_name("stored").joinpath("keys.json").read_text())
+    for kind in STORED:
+        line = f"{kind.__name__} {kind.model_fields['format'].default}"
+        assert hashlib.sha256(" ".join(keys_of(kind)).encode()).hexdigest()[:16] == known.get(line), line
+
+
+@pytest.mark.parametrize("kind", STORED)
+def test_a_later_releases_file_asks_for_an_upgrade(kind):
+    later = {"format": kind.model_fields["format"].default + 1, "a later key": 1}
+    with pytest.raises(api.InputError, match=r"later\.json: format \d+ is newer .* upgrade"):
+        kind.parse(json.dumps(later), Path("later.json"))
+
+
 def test_format_1_opens_whole(stored):
     for model, answer in json.loads((stored / "answers.json").read_text()).items():
         assert api.predict(stored / "photo.png", model=stored / model).photos[0].score == pytest.approx(
             answer, abs=5e-3
         )
     model = api.load_model(stored / "run")
-    assert identity_of(model.network) == model.identity
+    weights, text = read_tensors(model.path)
+    assert holds(model.description.model_dump(mode="json"), json.loads(text))
+    assert all(value.equal(weights[name]) for name, value in model.network.state_dict().items())
+    parity = stored / "exported/parity.json"
+    assert holds(Parity.parse(parity.read_text(), parity).model_dump(mode="json"), json.loads(parity.read_text()))
     assert len(History.find(model.path, model.identity).groups["train"]) > 100
     written = tomllib.loads((stored / "run/recipe.toml").read_text())
-    assert tomllib.loads(load_recipe(stored / "run/recipe.toml").to_toml()) | {"base": "mobile"} == written
+    assert holds(tomllib.loads(load_recipe(stored / "run/recipe.toml").to_toml()) | {"base": "mobile"}, written)
     profile = stored / "profile.json"
     assert json.loads(Profile.load(profile).model_dump_json()) == json.loads(profile.read_text())
     assert Results.read(stored / "results.json").runs[0].from_pixels == [[0.25, 0.75]]

@@ -181,7 +181,8 @@ def test_the_guide_carries_labels_across_a_shift_in_the_scores(table):
         (["dermoscopic", "phone"], ("dermoscopic", "phone")),
         (["clinical", "scope"], ("scope", "clinical")),
         (["dermoscopic"], (None, "dermoscopic")),
-        (["a", "b"], (None, None)),
+        (["dermoscopy", "smartphone"], ("dermoscopy", "smartphone")),
+        (["clinical", "dermoscopic", "scope"], ("dermoscopic", "clinical")),
     ],
 )
 def test_source_and_target_by_default(domains, chosen):

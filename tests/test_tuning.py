@@ -100,6 +100,7 @@ def test_without_the_source_the_camera_is_undone_and_the_result_exports(run, pho
     assert error(tmp_path / "run") < error(run) / 2
     before, after = api.load_model(run).description, api.load_model(tmp_path / "run").description
     assert (after.cameras, after.threshold.value, after.terms) == (("p1",), before.threshold.value, before.terms)
+    assert "earlier model" in after.threshold.chosen
     assert after.ranges != before.ranges
     fresh = through_camera(tmp_path / "fresh", 100, seed=13)
     entry = api.export("tflite", model=tmp_path / "run", data=fresh, out=tmp_path / "out").entries[0]
@@ -116,7 +117,7 @@ def test_with_the_source_both_cameras_work_and_another_can_follow(run, table, ph
     recipe = recipe_with(tmp_path, "consistency_weight = 0.1")
     tuned = api.tune(phone.parent, tmp_path / "a", model=run, source=table, recipe=recipe, sensitivity=0.85)
     assert tuned.case == "unlabelled, with the source"
-    assert tuned.threshold.verified
+    assert (tuned.threshold.verified, "simulated" in tuned.threshold.reason) == (False, True)
     assert "made to look like" in tuned.threshold.chosen
     assert [c.photos for c in tuned.comparisons][-1] == "the old domain"
     second = through_camera(tmp_path / "second", 25, seed=14, gains=(0.9, 1.0, 0.5))
@@ -198,10 +199,11 @@ def test_screenshots_and_black_frames_shape_nothing(run, phone, tmp_path):
     assert api.tune(photos, tmp_path / "mixed", model=run).identity == clean.identity
 
 
-def test_one_held_out_positive_cannot_raise_the_threshold(run, phone, tmp_path):
+def test_one_held_out_positive_cannot_raise_the_threshold_and_dermoscopy_does_not_count(run, phone, tmp_path):
     rows = [row | {"path": phone.parent / row["path"]} for row in read_rows(phone)[::2]]
+    scope = [row | {"path": phone.parent / row["path"], "domain": "dermoscopic"} for row in read_rows(phone)[1::2]]
     melanomas = [row for row in rows if row["label"] == "melanoma"]
-    few = write_table(tmp_path / "few.csv", [row for row in rows if row not in melanomas[6:]])
+    few = write_table(tmp_path / "few.csv", [row for row in rows if row not in melanomas[6:]] + scope)
     tuned, old = api.tune(few, tmp_path / "run", model=run, recipe=recipe_with(tmp_path)), api.load_model(run)
     assert tuned.comparisons[0].after.positives == 1
     assert tuned.threshold.value <= old.description.threshold.value

@@ -175,7 +175,7 @@ def test_a_broken_page_fails_with_the_fault_in_its_place(page, folder, kit, tmp_
 
 def test_a_model_that_does_not_load_ends_the_wait(page, folder, kit, tmp_path):
     with pytest.raises(CheckFailedError, match="WebAssembly: The model is newer"):
-        run_parity(page, folder, kit, edited(tmp_path, "model-info.js", "NEWEST_FORMAT = 1", "NEWEST_FORMAT = 0"))
+        run_parity(page, folder, kit, edited(tmp_path, "model-info.js", "NEWEST_FORMAT = 2", "NEWEST_FORMAT = 1"))
 
 
 def test_the_app_answers_as_the_package_does_and_sends_nothing(page, shared_export, kit, model):

@@ -9,7 +9,7 @@ import torch
 
 from cofida_mobile.description import Description
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.passes import fit_ranges, snap_weights, without_outliers
+from cofida_mobile.quantization.passes import prepare_int8, round_to_nearest
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
@@ -42,14 +42,14 @@ class Adaptation:
     def retrains(self) -> bool:
         return bool(self.simulator or self.target.labelled.any())
 
-    def apply(self, student: Student, state: Path) -> None:
+    def apply(self, student: Student, state: Path) -> Student:
         """`student` is a copy of the old one, with the new task. `state` is where an interrupted run goes on from."""
         if self.retrains:
             self.retrain(student, state)
         else:
             self._undo_camera(student)
-        self._renew_int8(student)
-        student.description = self._deployed(student)
+        student = self._renew_int8(student)
+        return student.described_as(self._deployed(student))
 
     def retrain(self, student: Student, state: Path) -> None:
         if self.start:
@@ -66,7 +66,7 @@ class Adaptation:
         deployed = Appearance.of(deployed_statistics(self.old.description)[1])
         source_free.adapt(student, photos, Appearance.of(self.profiles[0].statistics), deployed, self.recipe.tune)
 
-    def _renew_int8(self, student: Student) -> None:
+    def _renew_int8(self, student: Student) -> Student:
         target, simulator, recipe = self.target, self.simulator, self.recipe
         random = np.random.default_rng(recipe.seed)
         indices = np.resize(target.some(target.train, RANGE_PHOTOS), RANGE_PHOTOS)
@@ -75,9 +75,9 @@ class Adaptation:
             indices = simulator.photos.some(simulator.photos.train, RANGE_PHOTOS)
             source = simulator.photos.augmented(indices, recipe.strong, random).pixels
             pixels += [source, torch.from_numpy(simulator.as_the_new_cameras(source.numpy(), recipe.seed))]
-        equalised = bool(student.description.ranges) and not self.start
-        with fit_ranges(student, without_outliers(student, torch.cat(pixels)), equalised) as graph:
-            snap_weights(graph)
+        if self.start:  # its weights replaced those that were equalised
+            student = student.changed(ranges={}, gates={})
+        return prepare_int8(student, torch.cat(pixels), round_to_nearest).student
 
     def _deployed(self, student: Student) -> Description:
         known, target = student.description, self.target

@@ -1,6 +1,6 @@
 """Labelled photos that tuning never learns from: they set the threshold and tell better from worse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +9,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from cofida_mobile.data.labels import class_indices
-from cofida_mobile.decision.threshold import choose_threshold, supports
+from cofida_mobile.data.samples import DEFAULT_DOMAIN
+from cofida_mobile.decision.calibration import fit_calibration
+from cofida_mobile.decision.threshold import Evidence, carried_over, choose_threshold, lesions_needed
 from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.bootstrap import resamples
 from cofida_mobile.evaluation.metrics import Metrics, auroc_by_weights, measure
 from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.inference.batches import batched
+from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.post_hoc import fit_calibration
 
 from .camera_simulator import CameraSimulator
 
@@ -39,6 +42,7 @@ class HeldOut:
     name: str
     photos: TrainingPhotos
     of_new_camera: bool  # really, or by imitation; only such photos may set the threshold
+    simulated: bool = False
     view: Callable[[Pixels, int], Pixels] = lambda pixels, seed: pixels
 
     @property
@@ -58,13 +62,25 @@ class HeldOut:
     def has_both_classes(self) -> bool:
         return 0 < self.positive.sum() < len(self.positive)
 
-    def batches(self) -> Iterator[Tensor]:
-        for number, batch in enumerate(self.photos.plain(self.indices)):
-            yield torch.from_numpy(self.view(batch.pixels.numpy(), number))
+    @property
+    def positive_lesions(self) -> int:
+        return len(np.unique(self.groups[self.positive]))
 
-    @torch.no_grad()
+    def evidence(self, student: Student, logits: Tensor, unseen: bool) -> Evidence:
+        domains = tuple(self.photos.data.domains)
+        return Evidence(
+            name=self.name.removeprefix("the new camera's "),
+            scores=student.description.task.scores(student.calibrated(logits).numpy()),
+            classes=self.photos.classes[self.indices],
+            lesions=self.groups,
+            domains=domains if len(domains) > 1 else (DEFAULT_DOMAIN,),  # the new camera's, whatever the table calls it
+            unseen=unseen,
+            simulated=self.simulated,
+        )
+
     def logits(self, student: Student) -> Tensor:
-        return torch.cat([student(pixels).logits for pixels in self.batches()])
+        batches = enumerate(batched(self.photos.cache.each(self.indices)))
+        return run_network(student, (photo for seed, batch in batches for photo in self.view(batch, seed))).logits
 
     def compare(self, old: Student, new: Student, logits: Tensor) -> BeforeAfter:
         """`logits` are the new model's. A loss counts when it passes the tolerance and is hardly chance."""
@@ -97,6 +113,7 @@ def held_out_sets(target: TrainingPhotos, simulator: CameraSimulator | None, cha
                 "source photos made to look like the new camera",
                 simulator.photos,
                 of_new_camera=True,
+                simulated=True,
                 view=simulator.as_the_new_cameras,
             )
         )
@@ -105,29 +122,25 @@ def held_out_sets(target: TrainingPhotos, simulator: CameraSimulator | None, cha
     return [photos for photos in sets if len(photos.indices)]
 
 
-def set_threshold(
-    student: Student, held_out: list[HeldOut], logits: list[Tensor], recipe: Recipe, old_one_serves: bool
-) -> None:
-    """`old_one_serves`: the task and the sensitivity are those that the present threshold was chosen for."""
+def with_threshold(
+    student: Student, held_out: list[HeldOut], logits: list[Tensor], recipe: Recipe, old_one_serves: bool, unseen: bool
+) -> Student:
+    """`old_one_serves`: the task and the sensitivity are those that the present threshold was chosen for.
+
+    With too few real positives for the sensitivity, we use the lower of their threshold and the one from simulated
+    photos, or else the old one. Neither may overrule the few real positives.
+    """
     known = student.description
     sensitivity = recipe.sensitivity or known.threshold.sensitivity or 0.9
     usable = [pair for pair in zip(held_out, logits, strict=True) if pair[0].has_both_classes and pair[0].of_new_camera]
     if not usable and not old_one_serves:
         raise InputError("a new task or sensitivity needs positive and negative photos among the held-out 15%")
-    # With few positives, no threshold can promise the sensitivity. The source then has a say too, or else the old
-    # threshold, but only to lower it: neither may overrule the few real positives.
-    enough = [pair for pair in usable if supports(pair[0].positive, pair[0].groups, sensitivity)]
-    thresholds = [known.threshold] if old_one_serves and not enough else []
+    enough = [pair for pair in usable if pair[0].positive_lesions >= lesions_needed(sensitivity)]
+    thresholds = [carried_over(known.threshold)] if old_one_serves and not enough else []
     if not thresholds:
         photos, found = usable[0]
         classes = torch.from_numpy(photos.photos.classes[photos.indices])
-        student.description = known.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
+        student = student.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
     for photos, found in usable[:1] + enough[:1]:
-        scores, name = known.task.scores(student.calibrated(found).numpy()), photos.name
-        thresholds.append(
-            choose_threshold(
-                scores, photos.positive, photos.groups, sensitivity, name.removeprefix("the new camera's ")
-            )
-        )
-    lowest = min(thresholds, key=lambda chosen: chosen.value)
-    student.description = student.description.changed(threshold=lowest.changed(verified=bool(enough)))
+        thresholds.append(choose_threshold(known, photos.evidence(student, found, unseen), sensitivity))
+    return student.changed(threshold=min(thresholds, key=lambda chosen: chosen.value))

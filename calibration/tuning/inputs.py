@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cofida_mobile.data import Dataset
 from cofida_mobile.data.diagnoses import canonical
+from cofida_mobile.data.domains import deployed_domain, is_dermoscopic
 from cofida_mobile.data.history import History
 from cofida_mobile.data.labels import class_indices, define_task
 from cofida_mobile.data.splits import with_splits
@@ -13,6 +14,20 @@ from cofida_mobile.errors import InputError
 from cofida_mobile.utils.progress import note
 
 SOURCE_PHOTOS = {"train": 3000, "val": 1000}  # more would not be seen in a run of minutes
+
+
+def of_new_camera(data: Dataset, domain: str | None, fleet: bool) -> Dataset:
+    """A table may also hold photos, such as dermoscopic ones, that must not shape the tuning or its threshold."""
+    if domain:
+        wanted = [data.domain_named(domain)]
+    elif fleet:
+        wanted = [name for name in data.domains if not is_dermoscopic(name)] or data.domains
+    else:
+        wanted = [deployed_domain(data, "--domain")]
+    kept = data.having(sample for sample in data.samples if sample.domain in wanted)
+    if left_out := len(data.samples) - len(kept.samples):
+        note(f"Tuning to the domain {' and '.join(wanted)}. Left out {left_out} photos of other domains.")
+    return kept
 
 
 def choose_task(data: Dataset, old: Task, positive: Sequence[str], every_class: bool) -> Task:

@@ -9,11 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cofida_mobile.description import Calibration, Task
-from cofida_mobile.models import Student
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.inference.sharding import run_network
+from cofida_mobile.models import Output, Student
 from cofida_mobile.quantization.sensitivity import log_odds
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training import losses
-from cofida_mobile.training.photos import Batch, TrainingPhotos
+from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.stages.learner import class_weights
 
 PHOTOS = 1500  # of each set
@@ -25,7 +27,7 @@ def with_task(original: Student, task: Task) -> Student:
     """A copy for `task`. Each class starts from the row of the old class that held its label."""
     student, old = copy.deepcopy(original), original.description.task
     if task != old:
-        student.description = student.description.changed(task=task, calibration=Calibration())
+        student = student.changed(task=task, calibration=Calibration())
         last = student.classifier[-1]
         rest = next(index for index, name in enumerate(old.classes) if name not in old.positive)
         rows = [old.classes.index(old.labels[name]) if name in old.labels else rest for name in task.classes]
@@ -56,15 +58,16 @@ def refit_classifier(
     settings, random = recipe.tune, np.random.default_rng(recipe.seed)
     labelled = target.some(target.train & target.labelled, PHOTOS)
     parts = np.array_split(labelled, -(-len(labelled) // 16))
-    views = (target.augmented(part, recipe.weak, random) for part in parts)
+    views = (view for part in parts for view in target.augmented(part, recipe.weak, random).pixels.numpy())
     sets = [
         (
-            *_stored(student, original, [*target.plain(labelled), *views]),
+            *_stored(student, original, [*target.cache.each(labelled), *views], np.tile(target.classes[labelled], 2)),
             class_weights(target, student, recipe.focal_alpha),
         )
     ]
     if source:
-        stored = _stored(student, original, source.plain(source.some(source.train, PHOTOS)))
+        indices = source.some(source.train, PHOTOS)
+        stored = _stored(student, original, source.cache.each(indices), source.classes[indices])
         sets.append((*stored, class_weights(source, student, recipe.focal_alpha)))
 
     torch.manual_seed(recipe.seed)
@@ -83,12 +86,15 @@ def refit_classifier(
 
 
 @torch.no_grad()
-def _stored(student: Student, original: Student, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
+def _stored(
+    student: Student, original: Student, photos: Iterable[Pixels], classes: np.ndarray
+) -> tuple[Tensor, Tensor, Tensor]:
     """The student's edited features, the old model's logits, and the classes."""
     same = all(map(torch.equal, student.backbone.parameters(), original.backbone.parameters()))
-    rows = []
-    for batch in batches:
-        output = student(batch.pixels)
-        rows.append((output.u, (original.head(output.v) if same else original(batch.pixels)).logits, batch.classes))
-    u, logits, classes = map(torch.cat, zip(*rows, strict=True))
-    return u, logits, classes
+
+    def both(pixels: Tensor) -> Output:
+        output = student(pixels)
+        return output._replace(logits=(original.head(output.v) if same else original(pixels)).logits)
+
+    _, u, logits = run_network(both, photos)
+    return u, logits, torch.from_numpy(classes)

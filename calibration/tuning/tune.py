@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset
@@ -14,6 +13,7 @@ from cofida_mobile.data.cache import PhotoCache
 from cofida_mobile.data.history import History
 from cofida_mobile.description import Description, Threshold
 from cofida_mobile.errors import CheckFailedError, InputError
+from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.photos import TrainingPhotos
@@ -28,8 +28,8 @@ from ..survey import deployed_statistics, examine, make_profile, outliers
 from .adaptation import Adaptation
 from .camera_model import PHOTOS
 from .camera_simulator import CameraSimulator
-from .held_out import BeforeAfter, held_out_sets, set_threshold
-from .inputs import choose_task, source_photos, target_photos
+from .held_out import BeforeAfter, held_out_sets, with_threshold
+from .inputs import choose_task, of_new_camera, source_photos, target_photos
 from .new_classes import with_task
 
 Case = Literal["labelled", "unlabelled, with the source", "unlabelled, without the source"]
@@ -57,12 +57,14 @@ def tune(
     recipe: Recipe,
     positive: Sequence[str],
     every_class: bool,
+    domain: str | None,
     start: Pretrained | None,
     overwrite: bool,
     new_sensitivity: bool,
 ) -> Tuned:
     old, known = model.student, model.description
     history = History.find(model.path, model.identity) + (start.history if start else History())
+    data = of_new_camera(data, domain, fleet=len(profiles) > 1)
     task = choose_task(data, known.task, positive, every_class)
     data = target_photos(data, history)
     source = source and source_photos(source, known, task, history, data)
@@ -90,17 +92,18 @@ def tune(
     terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
     student = with_task(old, task)
     if changed:
-        student.description = student.description.inheriting(*terms)
+        student = student.described_as(student.description.inheriting(*terms))
 
     with folder.started(inputs, recipe, overwrite) as writer:
         held_out = held_out_sets(target, simulator, changed)
         if changed:
-            Adaptation(old, target, simulator, profiles, recipe, start).apply(student, folder.state("tuning"))
+            student = Adaptation(old, target, simulator, profiles, recipe, start).apply(student, folder.state("tuning"))
         else:
             note("These photos are as near to the model's own as other patients' would be: nothing to tune.")
         logits = [photos.logits(student) for photos in held_out]
         if changed:
-            set_threshold(student, held_out, logits, recipe, task == known.task and not new_sensitivity)
+            old_one_serves = task == known.task and not new_sensitivity
+            student = with_threshold(student, held_out, logits, recipe, old_one_serves, history.complete)
         comparisons = [photos.compare(old, student, some) for photos, some in zip(held_out, logits, strict=True)]
         flagged = (_share_flagged(old, target.cache), _share_flagged(student, target.cache))
         metrics = [asdict(comparison) for comparison in comparisons]
@@ -165,10 +168,8 @@ def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
         )
 
 
-@torch.no_grad()
 def _share_flagged(student: Student, cache: PhotoCache) -> float:
-    batches = cache.batches(range(min(len(cache.samples), 256)))
-    probabilities = torch.cat([student.probabilities(torch.from_numpy(batch)) for batch in batches]).numpy()
+    probabilities = run_network(student.probabilities, cache.each(range(min(len(cache.samples), 256)))).numpy()
     return float(student.description.flags(probabilities).mean())
 
 

@@ -168,5 +168,5 @@ def import_classifier(
 
     student = as_student(model, classes, as_texts(positive), size, mean, std, threshold, as_texts(terms))
     if data:
-        learn_camera(student, read_data(Path(data), labelled=False))
+        student = learn_camera(student, read_data(Path(data), labelled=False))
     return save_checkpoint(student, Path(out))

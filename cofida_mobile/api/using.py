@@ -149,6 +149,7 @@ def threshold(
     *,
     model: PathLike | None = None,
     domain: str | None = None,
+    held_out: bool = False,
     overwrite: bool = False,
 ) -> tuple[Checkpoint, Metrics]:
     """Copy a checkpoint with a new threshold. Returns it, with its metrics on the photos that set it."""
@@ -157,4 +158,4 @@ def threshold(
     from ..data import read_data
     from ..decision.rethreshold import rethreshold
 
-    return rethreshold(open_checkpoint(model), read_data(Path(data)), sensitivity, domain, Path(out))
+    return rethreshold(open_checkpoint(model), read_data(Path(data)), sensitivity, domain, held_out, Path(out))

@@ -40,6 +40,7 @@ def tune(
     positive: Positive = None,
     every_class: EveryClass = False,
     unlabelled: Annotated[bool, Option("--unlabelled", help="Ignore labels, such as a phone's folder names.")] = False,
+    domain: Annotated[str | None, Option(help="The new camera's domain, in a table that has several.")] = None,
     sensitivity: Annotated[
         float | None, Option(help="The recall to set the threshold for. Default: the model's.")
     ] = None,
@@ -57,6 +58,7 @@ def tune(
         positive=labels(positive),
         every_class=every_class,
         unlabelled=unlabelled,
+        domain=domain,
         sensitivity=sensitivity,
         start=start,
         overwrite=overwrite,

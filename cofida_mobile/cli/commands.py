@@ -135,7 +135,12 @@ def threshold(
     out: Annotated[Path, Option(help="The new checkpoint.")],
     model: Model = None,
     domain: Annotated[str | None, Option(help="Whose photos to use. Default: the model's target domain.")] = None,
+    held_out: Annotated[
+        bool, Option("--held-out", help="For a model without a history: none of these photos trained it.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Copy a checkpoint with its threshold set for a sensitivity."""
-    show.threshold(*api.threshold(data, sensitivity, out, model=model, domain=domain, overwrite=overwrite))
+    show.threshold(
+        *api.threshold(data, sensitivity, out, model=model, domain=domain, held_out=held_out, overwrite=overwrite)
+    )

@@ -170,5 +170,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _if_not_verified(result: Evaluation | Predictions | Parity) -> None:
+    from ..description import not_verified
+
     if not result.threshold_verified:
-        print("The threshold is NOT VERIFIED on the deployed domain; `threshold` sets one from labelled photos.")
+        print(f"The threshold is {not_verified(result.threshold_reason)}. `threshold` sets one from labelled photos.")

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
@@ -15,9 +14,10 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 
 from ..data import Sample
-from ..data.cache import batched, each_photo
+from ..data.cache import each_photo
 from ..errors import InputError
 from ..imaging.photos import read_centre
+from ..inference.sharding import run_network
 from ..training.hardware import create_accelerator
 
 HUB_NAME = "chanwkim/monet"
@@ -70,14 +70,15 @@ class MonetScorer:
         size = self.model.config.vision_config.image_size
         photos = each_photo(lambda sample: read_centre(sample.path, size, sample.box), samples, "Scoring photos")
         mean, std = (self.neutral.new_tensor(values) for values in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
-        rows = []
-        for batch in batched(photos):
-            pixels = ((torch.from_numpy(batch).to(mean.device) / 255 - mean) / std).permute(0, 3, 1, 2)
+
+        def score(batch: Tensor) -> Tensor:
+            pixels = ((batch / 255 - mean) / std).permute(0, 3, 1, 2)
             images = F.normalize(self.model.visual_projection(self.model.vision_model(pixels).pooler_output))
             # A softmax between two similarities is the sigmoid of their difference.
             ahead = torch.einsum("nd,ctd->nct", images, self.prompts - self.neutral)
-            rows.append((LOGIT_SCALE * ahead).sigmoid().mean(dim=2).cpu().numpy())
-        return np.concatenate(rows)
+            return (LOGIT_SCALE * ahead).sigmoid().mean(dim=2)
+
+        return run_network(score, photos, device=mean.device).numpy()
 
     @torch.no_grad()
     def _embed(self, texts: Sequence[str]) -> Tensor:

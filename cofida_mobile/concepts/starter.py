@@ -1,16 +1,14 @@
 """MILK10k's seven concept scores from a small head on the starter's features. It is no part of an export."""
 
-from collections.abc import Iterator
-
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..checkpoint import load_checkpoint, read_tensors
 from ..data import Sample
-from ..data.cache import batched, decode_all
+from ..data.cache import decoded
 from ..inference.locate import STARTER
+from ..inference.sharding import run_network
 from ..models import Student
 from ..utils.records import Stored
 
@@ -35,11 +33,10 @@ class StarterScorer:
 
     @torch.no_grad()
     def scores(self, samples: tuple[Sample, ...]) -> NDArray:
-        return np.concatenate([self.head(v).sigmoid().numpy() for v in features(self.student, samples)])
+        return self.head(features(self.student, samples)).sigmoid().numpy()
 
 
-def features(student: Student, samples: tuple[Sample, ...]) -> Iterator[Tensor]:
-    """In batches. A concept does not depend on which way up a photo is, so both ways are averaged."""
-    photos = (pixels for (pixels,) in decode_all(samples, [student.preprocessing.size], "Scoring photos"))
-    for batch in map(torch.from_numpy, batched(photos)):
-        yield (student.features(batch) + student.features(batch.flip(1, 2))) / 2
+def features(student: Student, samples: tuple[Sample, ...]) -> Tensor:
+    """A concept does not depend on which way up a photo is, so both ways are averaged."""
+    photos = decoded(samples, student.preprocessing.size, "Scoring photos")
+    return run_network(lambda pixels: (student.features(pixels) + student.features(pixels.flip(1, 2))) / 2, photos)

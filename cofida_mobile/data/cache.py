@@ -19,7 +19,6 @@ from .samples import Sample
 T = TypeVar("T")
 
 MAX_BYTES = 20 * 2**30
-BATCH = 16
 
 
 def each_photo(read: Callable[[Sample], T], samples: Sequence[Sample], what: str, threads: int = CORES) -> Iterator[T]:
@@ -44,15 +43,8 @@ def decode_all(samples: Sequence[Sample], sizes: Sequence[int], what: str = "Rea
     return each_photo(lambda sample: read_photo_at(sample.path, sizes, sample.box), samples, what)
 
 
-def batched(photos: Iterable[Pixels]) -> Iterator[Pixels]:
-    batch = []
-    for photo in photos:
-        batch.append(photo)
-        if len(batch) == BATCH:
-            yield np.stack(batch)
-            batch = []
-    if batch:
-        yield np.stack(batch)
+def decoded(samples: Sequence[Sample], size: int, what: str = "Reading photos") -> Iterator[Pixels]:
+    return (pixels for (pixels,) in decode_all(samples, [size], what))
 
 
 class PhotoCache:
@@ -85,5 +77,5 @@ class PhotoCache:
             self._file.readinto(pixels.data)
         return pixels
 
-    def batches(self, indices: Iterable[int]) -> Iterator[Pixels]:
-        return batched(map(self.get, indices))
+    def each(self, indices: Iterable[int]) -> Iterator[Pixels]:
+        return map(self.get, indices)

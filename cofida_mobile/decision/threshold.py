@@ -1,42 +1,112 @@
-"""Choosing the decision threshold for a stated sensitivity."""
+"""Choosing the decision threshold, and saying whether it is verified. No other module decides either.
+
+A threshold is verified when enough real, unseen positives of the deployed domain stand behind it. Where any of that
+is unknown, it is not, and it stores the reason.
+"""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..description import Scores, Threshold
+from ..data.domains import is_dermoscopic
+from ..data.samples import DEFAULT_DOMAIN
+from ..description import Description, Scores, Threshold
 from ..errors import InputError
-from ..evaluation.metrics import Flags
-from ..utils.progress import note
 
 
-def supports(positive: Flags, groups: NDArray, sensitivity: float) -> bool:
-    """Whether any threshold can promise the sensitivity. The photos of one lesion or patient count once."""
-    return (1 - sensitivity) * (len(np.unique(groups[positive])) + 1) + 1e-9 >= 1
+@dataclass(frozen=True)
+class Evidence:
+    """Labelled photos with the model's scores. The arrays have one entry for each photo."""
+
+    name: str  # such as "clinical validation photos"
+    scores: Scores
+    classes: NDArray
+    lesions: NDArray  # photos of one lesion or patient share a number
+    domains: tuple[str, ...]
+    unseen: bool  # it is known that none of them trained the model
+    simulated: bool = False  # another camera's photos, made to look like the deployed one's
+    renamed: bool = False  # the user says that their domain is the deployed one, under another name
 
 
-def choose_threshold(scores: Scores, positive: Flags, groups: NDArray, sensitivity: float, photos: str) -> Threshold:
-    """The highest threshold whose expected recall on new photos is at least `sensitivity`.
+def lesions_needed(sensitivity: float) -> float:
+    """How many positive lesions or patients it takes before any threshold can promise the sensitivity."""
+    return math.ceil(sensitivity / (1 - sensitivity) - 1e-9) if sensitivity < 1 else math.inf
 
-    A new positive falls below the k-th lowest of n known ones with a chance of k / (n + 1).
+
+def choose_threshold(model: Description, evidence: Evidence, sensitivity: float) -> Threshold:
+    """The highest threshold whose expected recall on new lesions is at least `sensitivity`.
+
+    This is split conformal prediction: a new positive falls below the k-th lowest of n known ones with a chance of
+    k / (n + 1). Photos of one lesion are not independent, so each lesion counts once, by its lowest score.
     """
-    ranked = np.sort(scores[positive])
-    if not len(ranked):
-        raise InputError(f"the {photos} hold no positive photo, so no threshold can be chosen on them")
-    k = math.floor((1 - sensitivity) * (len(ranked) + 1) + 1e-9)
-    if not (verified := supports(positive, groups, sensitivity)):
-        count = len(np.unique(groups[positive]))
-        note(
-            f"Warning: {count} positive lesions or patients can support a sensitivity of {count / (count + 1):.2f} "
-            f"at most, not {sensitivity:g}."
-        )
-    lowest_flagged = ranked[max(k, 1) - 1]
+    positive = np.isin(evidence.classes, model.task.positive_indices)
+    if not positive.any():
+        raise InputError(f"the {evidence.name} hold no positive photo, so no threshold can be chosen on them")
+    ranked = _lowest_of_each_lesion(evidence, positive)
+    lowest_flagged = _conformal_cut(ranked, sensitivity)
     # Halfway down to the next score, so that rounding cannot move a known photo across the threshold.
-    value = (lowest_flagged + scores[scores < lowest_flagged].max(initial=0)) / 2
+    value = (lowest_flagged + evidence.scores[evidence.scores < lowest_flagged].max(initial=0)) / 2
+    reason = _unfit(model, evidence) or _too_few(len(ranked), sensitivity)
     return Threshold(
         value=min(float(value), 1.0),
+        chosen=f"for a sensitivity of {sensitivity:g} on {len(positive)} {evidence.name}, "
+        f"with {len(ranked)} positive lesions or patients",
+        verified=reason is None,
+        reason=reason,
         sensitivity=sensitivity,
-        verified=verified,
-        chosen=f"for a sensitivity of {sensitivity:g} on {len(scores)} {photos}, {len(ranked)} of them positive",
     )
+
+
+def fixed_threshold(value: float, chosen: str) -> Threshold:
+    return Threshold(value=value, chosen=chosen, reason="it was not set on labelled photos")
+
+
+def carried_over(threshold: Threshold) -> Threshold:
+    """For a model whose weights have changed since the threshold was set."""
+    prefix = "kept from the earlier model, where it was "
+    chosen = threshold.chosen if threshold.chosen.startswith(prefix) else f"{prefix}set {threshold.chosen}"
+    return unverified(threshold.changed(chosen=chosen), "it was measured on the earlier model, and not on this one")
+
+
+def unverified(threshold: Threshold, reason: str) -> Threshold:
+    return threshold.changed(verified=False, reason=reason)
+
+
+def _lowest_of_each_lesion(evidence: Evidence, among: NDArray[np.bool_]) -> Scores:
+    """In ascending order."""
+    order = np.argsort(evidence.scores[among])
+    first = np.unique(evidence.lesions[among][order], return_index=True)[1]
+    return evidence.scores[among][order][np.sort(first)]
+
+
+def _conformal_cut(ranked: Scores, sensitivity: float) -> float:
+    return ranked[max(1, math.floor((1 - sensitivity) * (len(ranked) + 1) + 1e-9)) - 1]
+
+
+def _too_few(count: int, sensitivity: float) -> str | None:
+    if count >= lesions_needed(sensitivity):
+        return None
+    return f"{count} positive lesions or patients support a sensitivity of {count / (count + 1):.2f} at most"
+
+
+def _unfit(model: Description, evidence: Evidence) -> str | None:
+    """Why these photos cannot verify any threshold."""
+    if evidence.simulated:
+        return "it was set on simulated photos of the camera, and not on real ones"
+    if len(evidence.domains) > 1:
+        return f"it was set on {' and '.join(evidence.domains)} photos together, which may hide a miss on one of them"
+    if not _is_deployed(model, evidence.domains[0], evidence.renamed):
+        return f"it was set on {evidence.domains[0]} photos, but the model is for {model.deployed_on} ones"
+    if not evidence.unseen:
+        return "which photos trained the model is unknown, so those that set it may be among them"
+    return None
+
+
+def _is_deployed(model: Description, domain: str, renamed: bool) -> bool:
+    if model.deployed_on is None or domain in (model.deployed_on, DEFAULT_DOMAIN):
+        return True
+    kind = model.made_for or model.deployed_on
+    same_kind = kind == DEFAULT_DOMAIN or is_dermoscopic(kind) == is_dermoscopic(domain)
+    return renamed and same_kind and domain not in model.domains

@@ -7,9 +7,10 @@ import torch
 from numpy.typing import NDArray
 
 from ..data import Dataset
-from ..data.cache import batched, decode_all
+from ..data.cache import decoded
 from ..data.labels import class_indices
 from ..errors import InputError
+from ..inference.sharding import run_network
 from ..models import Output, Student, Teacher
 
 PHOTOS = 1000
@@ -39,11 +40,9 @@ def analyse(student: Student, teacher: Teacher, data: Dataset) -> Analyses:
     data = data.with_concepts(teacher.concepts)
     data = data.having(sorted(data.samples, key=lambda sample: sample.digest)[:PHOTOS])
     concepts = torch.tensor([sample.concepts for sample in data.samples])
-    sizes = [network.preprocessing.size for network in (student, teacher)]
-    photos = zip(*decode_all(data.samples, sizes, "Reading photos for the analyses"), strict=True)
     student_v, v = (
-        torch.cat([network.features(torch.from_numpy(batch)) for batch in batched(pixels)])
-        for network, pixels in zip((student, teacher), photos, strict=True)
+        run_network(network.features, decoded(data.samples, network.preprocessing.size, "Running the analyses"))
+        for network in (student, teacher)
     )
     learnt, taught = student.head(student_v), teacher.head(v, concepts)
 

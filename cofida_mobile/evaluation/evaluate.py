@@ -32,6 +32,7 @@ class Evaluation:
     positive: tuple[str, ...]
     threshold: float
     threshold_verified: bool
+    threshold_reason: str | None
     split: SplitChoice
     left_out: int | None  # photos of lesions that the model has seen; None where that is unknown
     unlabelled: int
@@ -82,6 +83,7 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
         positive=description.task.positive,
         threshold=description.threshold.value,
         threshold_verified=description.threshold.verified,
+        threshold_reason=description.threshold.reason,
         split=split,
         left_out=left_out,
         unlabelled=unlabelled,

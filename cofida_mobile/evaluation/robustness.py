@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Sample
-from ..data.cache import decode_all
+from ..data.cache import decoded
 from ..description import Probabilities
 from ..imaging.degradations import degrade
-from ..inference.classifier import Classifier, answer, with_samples
+from ..imaging.photos import Pixels
+from ..inference.batches import map_batches
+from ..inference.classifier import Classifier, checked, concepts_of
 from .metrics import Metrics
 
 # Blur is in pixels at an input size of 192, noise in levels of 255, and overexposure in stops.
@@ -36,12 +38,11 @@ def amount_at(kind: str, amount: float, size: int) -> float:
 def classify_degraded(model: Classifier, samples: Sequence[Sample]) -> dict[tuple[str, float], Probabilities]:
     """The predictions under each degradation and strength. Each photo is decoded once."""
     size, random = model.description.preprocessing.size, np.random.default_rng(0)
-    predictions: dict[tuple[str, float], list[Probabilities]] = {
-        (kind, amount): [] for kind, amounts in STRENGTHS.items() for amount in amounts
-    }
-    photos = (pixels for (pixels,) in decode_all(samples, [size], "Degrading photos"))
-    for batch, part in with_samples(photos, samples):
-        for (kind, amount), parts in predictions.items():
-            spoilt = [degrade(photo, kind, amount_at(kind, amount, size), random) for photo in batch]
-            parts.append(answer(model, np.stack(spoilt), part))
-    return {key: np.concatenate(parts) for key, parts in predictions.items()}
+    cases = [(kind, amount) for kind, amounts in STRENGTHS.items() for amount in amounts]
+
+    def under_each(pixels: Pixels, concepts: np.ndarray) -> Probabilities:
+        views = ([degrade(p, kind, amount_at(kind, amount, size), random) for p in pixels] for kind, amount in cases)
+        return np.stack([checked(model, np.stack(view), concepts) for view in views], axis=1)
+
+    found = map_batches(under_each, decoded(samples, size, "Degrading photos"), concepts_of(samples))
+    return {case: found[:, column] for column, case in enumerate(cases)}

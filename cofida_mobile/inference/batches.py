@@ -1,31 +1,42 @@
-"""Inference on several cores. A small network's layers are too brief to share out, so the photos are."""
+"""The one loop that runs a model over many photos. Only one batch of pixels is in memory at a time."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
-from ..utils.allocator import keep_freed_memory
+from ..imaging.photos import Pixels
 
-MAX_SHARDS = 4  # a batch of 16 leaves each four photos; with fewer, Python's share of the time grows
+T = TypeVar("T")
 
-
-def sharded(run: Callable[..., Tensor], *batch: Tensor) -> Tensor:
-    """`run(*batch)` without gradients, for a `run` that treats each row alone."""
-    keep_freed_memory()
-    run, threads = torch.inference_mode()(run), torch.get_num_threads()
-    shards = min(threads, MAX_SHARDS)
-    if shards == 1 or len(batch[0]) < 2 * shards:
-        return run(*batch)
-    torch.set_num_threads(threads // shards)  # a thread keeps the number that holds when it first runs PyTorch
-    try:
-        return torch.cat(list(_pool(threads).map(run, *(part.tensor_split(shards) for part in batch))))
-    finally:
-        torch.set_num_threads(threads)
+BATCH = 16
 
 
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(min(threads, MAX_SHARDS))
+def map_batches(run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArray) -> T:
+    """`run(pixels, *rows)` on each batch, concatenated. Each of `columns` has a row for each photo.
+
+    `run` returns an array, a tensor or a named tuple of them, with a row for each photo.
+    """
+    parts = (
+        run(pixels, *(column[BATCH * number : BATCH * (number + 1)] for column in columns))
+        for number, pixels in enumerate(batched(photos))
+    )
+    return concatenated(list(parts))
+
+
+def batched(photos: Iterable[Pixels]) -> Iterator[Pixels]:
+    remaining = iter(photos)
+    while batch := list(islice(remaining, BATCH)):
+        yield np.stack(batch)
+
+
+def concatenated(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], tuple):
+        return type(parts[0])(*map(concatenated, zip(*parts, strict=True)))
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    import torch  # exported files run without it
+
+    return torch.cat(list(parts)).cpu()

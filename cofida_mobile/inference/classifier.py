@@ -1,16 +1,19 @@
 """The one thing that evaluation needs of a model: pixels in, probabilities out."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data import Sample
-from ..data.cache import BATCH, batched, decode_all
+from ..data.cache import decoded
 from ..description import Description, Probabilities
 from ..errors import CheckFailedError
 from ..imaging.photos import Pixels
+from .batches import map_batches
 
 
 class Classifier(Protocol):
@@ -24,17 +27,16 @@ class Classifier(Protocol):
 
 
 def classify(model: Classifier, samples: Sequence[Sample]) -> Probabilities:
-    photos = (pixels for (pixels,) in decode_all(samples, [model.description.preprocessing.size]))
-    return np.concatenate([answer(model, batch, part) for batch, part in with_samples(photos, samples)])
+    photos = decoded(samples, model.description.preprocessing.size)
+    return map_batches(partial(checked, model), photos, concepts_of(samples))
 
 
-def with_samples(photos: Iterable[Pixels], samples: Sequence[Sample]) -> Iterator[tuple[Pixels, Sequence[Sample]]]:
-    return ((batch, samples[BATCH * number : BATCH * (number + 1)]) for number, batch in enumerate(batched(photos)))
+def concepts_of(samples: Sequence[Sample]) -> NDArray:
+    return np.array([sample.concepts for sample in samples], np.float32)
 
 
-def answer(model: Classifier, pixels: Pixels, samples: Sequence[Sample]) -> Probabilities:
-    concepts = np.array([s.concepts for s in samples], np.float32) if model.description.role == "teacher" else None
-    probabilities = model.probabilities(pixels, concepts)
+def checked(model: Classifier, pixels: Pixels, concepts: NDArray) -> Probabilities:
+    probabilities = model.probabilities(pixels, concepts if model.description.role == "teacher" else None)
     if not np.isfinite(probabilities).all():  # NaN is below every threshold, and would read as "not flagged"
         raise CheckFailedError(f"{model.path}: its predictions are not numbers; the model is damaged")
     return probabilities

@@ -30,6 +30,7 @@ class Predictions:
     threshold: float
     photos: list[Prediction]
     threshold_verified: bool
+    threshold_reason: str | None
 
     def to_csv(self) -> str:
         photos = self.photos
@@ -54,12 +55,11 @@ def predict(model: Classifier, places: Sequence[Path]) -> Predictions:
             paths, labels, task.scores(probabilities).tolist(), probabilities.tolist(), strict=True
         )
     ]
-    return Predictions(
-        model.identity, task.positive, description.threshold.value, photos, description.threshold.verified
-    )
+    threshold = description.threshold
+    return Predictions(model.identity, task.positive, threshold.value, photos, threshold.verified, threshold.reason)
 
 
 def _samples(places: Sequence[Path], are_tables: bool) -> list[Sample]:
     if are_tables:
-        return [sample for table in places for sample in read_data(table).samples]
+        return [sample for table in places for sample in read_data(table).with_concepts(()).samples]
     return list(map(Sample, photos_in(places)))

@@ -1,6 +1,7 @@
 """What teacher and student share: pixels → features v → edited features u → logits."""
 
-from typing import NamedTuple
+import copy
+from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
@@ -25,7 +26,7 @@ class Network(Encoder):
     def __init__(self, description: Description, pretrained: bool = False) -> None:
         architecture = description.architecture
         super().__init__(architecture.backbone, description.preprocessing, pretrained, whole=architecture.imported)
-        self.description = description
+        self._description = description
         hidden, classes = architecture.hidden, len(description.task.classes)
         self.classifier = (
             nn.Sequential(nn.Linear(self.width, classes))
@@ -34,6 +35,19 @@ class Network(Encoder):
                 nn.Linear(self.width, hidden), nn.GELU(), nn.LayerNorm(hidden), nn.Linear(hidden, classes)
             )
         )
+
+    @property
+    def description(self) -> Description:
+        return self._description
+
+    def described_as(self, description: Description) -> Self:
+        """The same weights, not copied, under another description. This network keeps its own."""
+        twin = copy.copy(self)
+        twin._description, twin._modules = description, dict(self._modules)
+        return twin
+
+    def changed(self, **fields: object) -> Self:
+        return self.described_as(self.description.changed(**fields))
 
     def classify(self, v: Tensor, u: Tensor) -> Output:
         return Output(v, u, self.classifier(u).float())

@@ -1,7 +1,14 @@
-"""The changes to a student that int8 needs, whatever trained it."""
+"""Preparing a student for int8, as one list of passes. Training, tuning and export all call `prepare_int8`.
 
-from collections.abc import Iterator
+This is not torchao's PT2E, for three reasons. PT2E leaves float islands around SiLU and mean in a TFLite file. Its
+quantizer for Core ML does not import with current PyTorch. And its result is a graph for one back end, whereas these
+passes leave a plain float student, plus a range for each layer, from which both formats are written.
+"""
+
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +20,89 @@ from .graph import LayerGraph
 from .ranges import choose_ranges
 from .simulation import round_weight
 
-_PIXELS_A_BATCH = 8 * 192**2  # these passes keep every layer's output and gradient
-_FOR_ROUNDING = 96
 OUTLIER_PEAK = 8  # times the median photo's largest activation
+GPTQ_PHOTOS = 96
+_PIXELS_A_BATCH = 8 * 192**2  # these passes keep every layer's output and gradient
+
+
+@dataclass
+class Preparation:
+    """What the passes work on. While they run, the backbone is right only through `graph`."""
+
+    student: Student
+    graph: LayerGraph  # shares the student's weights
+    pixels: Tensor  # the calibration photos, N×H×W×3
+    undo: ExitStack = field(default_factory=ExitStack)
+
+
+@dataclass(frozen=True)
+class Int8Student:
+    student: Student  # a float model with ranges, whose weights lose nothing when they are quantized
+    rounded: LayerGraph  # its backbone as int8 runs it, with BatchNorm folded in
+    unrounded: LayerGraph  # the same before the weights were rounded, for float fallback layers
+
+
+Pass = Callable[[Preparation], None]
+
+
+def drop_outliers(work: Preparation) -> None:
+    work.pixels = without_outliers(work.student, work.pixels)
+
+
+def equalise_channels(work: Preparation) -> None:
+    """Cross-layer equalisation. A student that has ranges was equalised when it got them."""
+    if not work.student.description.ranges:
+        work.student = work.student.changed(gates=equalise(work.student, work.graph, small_batches(work.pixels)))
+
+
+def apply_activation_gains(work: Preparation) -> None:
+    """The part of the equalisation that crosses SiLU or hard-swish, which only the int8 graph can express."""
+    work.undo.enter_context(with_activation_gains(work.graph, work.student.description.gates))
+
+
+def calibrate_ranges(work: Preparation) -> None:
+    work.student = work.student.changed(ranges=choose_ranges(work.student, work.graph, small_batches(work.pixels)))
+
+
+def round_by_gptq(work: Preparation) -> None:
+    """For a model without quantization-aware training."""
+    some = work.pixels[:: max(1, len(work.pixels) // GPTQ_PHOTOS)]
+    gptq_round(work.graph, [work.student.normalise(batch) for batch in small_batches(some)])
+
+
+@torch.no_grad()
+def round_to_nearest(work: Preparation) -> None:
+    """For weights that were trained under rounding."""
+    for layer in work.graph.weighted:
+        layer.weight.copy_(round_weight(layer.weight))
+
+
+PASSES: tuple[Pass, ...] = (drop_outliers, equalise_channels, apply_activation_gains, calibrate_ranges)
+
+
+def prepare_int8(student: Student, pixels: Tensor, *rounding: Pass) -> Int8Student:
+    """Run `PASSES` on a copy of the student, and then the passes in `rounding`, which put its weights on the grid."""
+    student = copy.deepcopy(student).requires_grad_(True).eval()
+    work = Preparation(student, LayerGraph(student), pixels)
+    with work.undo:
+        for run in PASSES:
+            run(work)
+        unrounded = work.graph.frozen()
+        for run in rounding:
+            run(work)
+        return Int8Student(work.student, work.graph.frozen(), unrounded)
+
+
+@contextmanager
+def int8_graph(student: Student) -> Iterator[LayerGraph]:
+    """The graph that a prepared student's ranges belong to. Meanwhile, run the backbone only through it."""
+    with with_activation_gains(LayerGraph(student), student.description.gates) as graph:
+        yield graph
 
 
 @torch.no_grad()
 def without_outliers(student: Student, pixels: Tensor) -> Tensor:
-    """EfficientNets answer the odd photo with huge activations. Fitted to that one, int8 would lose all others."""
+    """EfficientNets give the odd photo huge activations. Ranges that held those would be too coarse for all others."""
     peaks: list[Tensor] = []
 
     def record(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
@@ -34,37 +116,6 @@ def without_outliers(student: Student, pixels: Tensor) -> Tensor:
             peaks.append(torch.zeros(len(batch)))
             student.features(batch)
     return pixels[(peak := torch.cat(peaks)) <= OUTLIER_PEAK * peak.median()]
-
-
-@contextmanager
-def int8_graph(student: Student) -> Iterator[LayerGraph]:
-    """The graph that the stored ranges belong to. Meanwhile, run the backbone only through it."""
-    with with_activation_gains(LayerGraph(student), student.description.gates) as graph:
-        yield graph
-
-
-@contextmanager
-def fit_ranges(student: Student, pixels: Tensor, equalised: bool = False) -> Iterator[LayerGraph]:
-    """Equalise the channels, unless that is done, and store ranges that suit `pixels`. Yields the `int8_graph`."""
-    graph, batches = LayerGraph(student), small_batches(pixels)
-    if not equalised:
-        student.description = student.description.changed(gates=equalise(student, graph, batches))
-    with with_activation_gains(graph, student.description.gates):
-        student.description = student.description.changed(ranges=choose_ranges(student, graph, batches))
-        yield graph
-
-
-@torch.no_grad()
-def snap_weights(graph: LayerGraph) -> None:
-    """The network stays a plain float model, but one whose weights lose nothing when they are quantized."""
-    for layer in graph.weighted:
-        layer.weight.copy_(round_weight(layer.weight))
-
-
-def round_for(student: Student, graph: LayerGraph, pixels: Tensor) -> None:
-    """GPTQ rounding, for a model without quantization-aware training."""
-    some = pixels[:: max(1, len(pixels) // _FOR_ROUNDING)]
-    gptq_round(graph, [student.normalise(batch) for batch in small_batches(some)])
 
 
 def small_batches(pixels: Tensor) -> tuple[Tensor, ...]:

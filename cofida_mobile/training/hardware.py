@@ -1,5 +1,6 @@
 """Choosing the device and precision, and getting the most from a CPU."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,19 +10,18 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ..utils.allocator import keep_freed_memory
 from . import processes
 
 
 def create_accelerator() -> Accelerator:
-    """CUDA, Apple's MPS or the CPU, in bf16 where that is native."""
+    """CUDA, Apple's MPS or the CPU, in bf16 where that is native, unless Accelerate's own variable says otherwise."""
     if torch.cuda.is_available():
         bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         bf16 = not torch.backends.mps.is_available() and torch.cpu._is_avx512_bf16_supported()
-    keep_freed_memory()
+    precision = os.environ.get("ACCELERATE_MIXED_PRECISION", "bf16" if bf16 else "no")
     several_on_cpu = processes.COUNT > 1 and not torch.cuda.is_available()
-    return Accelerator(mixed_precision="bf16" if bf16 else "no", cpu=several_on_cpu)
+    return Accelerator(mixed_precision=precision, cpu=several_on_cpu)
 
 
 class FastDepthwise(TorchFunctionMode):

@@ -11,7 +11,8 @@ from torch import nn
 
 from ..data import Dataset
 from ..data.diagnoses import canonical
-from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Preprocessing, Task, Threshold
+from ..decision.threshold import fixed_threshold
+from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Preprocessing, Task
 from ..errors import InputError
 from ..models import Student
 from ..utils.records import explain
@@ -47,7 +48,7 @@ def as_student(
             ),
             task=Task(classes=names, positive=tuple(map(canonical, positive)), labels={name: name for name in names}),
             protocol="all-labels",
-            threshold=Threshold(value=threshold, chosen="stated on import", verified=False),
+            threshold=fixed_threshold(threshold, "on import"),
             terms=(NOT_FOR_DIAGNOSIS, *terms),
         )
     except ValidationError as error:
@@ -76,8 +77,7 @@ def as_student(
     return student
 
 
-def learn_camera(student: Student, data: Dataset) -> None:
-    """Store how the model's own photos look, which `calibrate` and `tune` compare a new camera with."""
+def learn_camera(student: Student, data: Dataset) -> Student:
+    """The student with statistics of its own photos, which `calibrate` and `tune` compare a new camera with."""
     photos = TrainingPhotos(data.all_in("train"), None, student.preprocessing.size)
-    statistics, moments = domain_statistics(photos), deployed_batchnorm(student, photos)
-    student.description = student.description.changed(domains=statistics, moments=moments)
+    return student.changed(domains=domain_statistics(photos), moments=deployed_batchnorm(student, photos))

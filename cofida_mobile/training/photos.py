@@ -1,6 +1,5 @@
 """The photos of a run, with their targets, and the batches drawn from them."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,12 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..data import Dataset
-from ..data.cache import BATCH, PhotoCache
+from ..data.cache import PhotoCache
 from ..data.labels import UNLABELLED, class_indices
 from ..data.splits import lesion_numbers
 from ..description import Task
 from ..imaging.augment import augment
 from ..imaging.photos import Pixels
+from ..inference.sharding import CPU, run_network
+from ..models import Network, Output, Teacher
 from ..recipe import Augmentation
 
 Indices = NDArray[np.intp]
@@ -51,13 +52,12 @@ class TrainingPhotos:
         return np.random.default_rng(0).permutation(np.flatnonzero(among))[:count]
 
     def pixels(self, among: NDArray[np.bool_], count: int) -> Pixels:
-        return np.stack([self.cache.get(index) for index in self.some(among, count)])
+        return np.stack(list(self.cache.each(self.some(among, count))))
 
-    def plain(self, indices: Indices) -> Iterator[Batch]:
-        """The photos as the model will see them in use."""
-        for start in range(0, len(indices), BATCH):
-            part = indices[start : start + BATCH]
-            yield self._batch(np.stack([self.cache.get(index) for index in part]), part)
+    def outputs(self, network: Network, indices: Indices, device: torch.device = CPU) -> Output:
+        """For the photos as the network will see them in use."""
+        concepts = [self.concepts[indices]] if isinstance(network, Teacher) else []
+        return run_network(network, self.cache.each(indices), *concepts, device=device)
 
     def augmented(self, indices: Indices, augmentation: Augmentation, random: np.random.Generator) -> Batch:
         photos = (self.cache.get(index, rendition=1) for index in indices)

@@ -113,16 +113,13 @@ def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recip
     data = data.with_concepts(description.architecture.concepts)
     history = History.find(teacher.path, teacher.identity)
     data = history.with_its_splits(data)  # what the teacher learnt from must not validate its student
-    if not history.complete:
-        note(f"Which photos trained {teacher.path} is unknown, so some may be among the validation photos.")
     data = visible(data, description.protocol, description.source_domain)
     inputs = inputs_of(data, recipe, teacher.identity)
     folder.check(inputs, overwrite)
-    deployed_on = description.deployed_on if description.deployed_on in data.domains else None
-    teacher.teacher.description = description.changed(deployed_on=deployed_on).inheriting(*data.terms)
+    description = description.inheriting(*data.terms)
     runner = _Runner(data, description, folder, recipe, History.of(data.samples) + history)
     with folder.started(inputs, recipe, overwrite, keep=teacher.path) as writer:
-        return runner.distill(teacher.teacher, writer)
+        return runner.distill(teacher.teacher.described_as(description), writer)
 
 
 class _Runner:
@@ -164,10 +161,8 @@ class _Runner:
         self.metrics["epochs"][stage.name.lower()] = epochs
 
     def _save(self, network: Network, path: Path, writer: RunWriter) -> tuple[Checkpoint, dict[str, Metrics]]:
-        network.description = network.description.changed(
-            domains=self.statistics, moments=deployed_batchnorm(network, self.photos)
-        )
-        validation = calibrate_post_hoc(network, self.photos, self.recipe)
+        network = network.changed(domains=self.statistics, moments=deployed_batchnorm(network, self.photos))
+        network, validation = calibrate_post_hoc(network, self.photos, self.recipe, unseen=self.history.complete)
         self.metrics["validation"][network.description.role] = {k: asdict(v) for k, v in validation.items()}
         writer.record(self.metrics)
         return writer.keep_network(path, network, self.history), validation

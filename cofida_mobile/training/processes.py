@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
+from accelerate.utils import broadcast, broadcast_object_list, gather, gather_object, reduce
 from numpy.typing import NDArray
-from torch import Tensor, distributed
+from torch import Tensor
+
+from ..inference.batches import concatenated
 
 T = TypeVar("T")
 
@@ -18,43 +21,36 @@ MAIN = RANK == 0  # it alone reads and writes the run's folder, so hosts need no
 
 def from_main(make: Callable[[], T]) -> T:
     """Only the main process calls `make`; all get its result."""
-    result: list[Any] = [make() if MAIN else None]
-    if COUNT > 1:
-        distributed.broadcast_object_list(result)
-    return result[0]
+    return broadcast_object_list([make() if MAIN else None])[0]
 
 
 @torch.no_grad()
 def copy_from_main(tensors: Iterable[Tensor]) -> None:
     for tensor in tensors if COUNT > 1 else ():
-        distributed.broadcast(plain := tensor.contiguous(), 0)
-        tensor.copy_(plain)
+        tensor.copy_(broadcast(tensor.contiguous()))
 
 
 @torch.no_grad()
 def average(tensors: list[Tensor]) -> None:
     """In place, in one message."""
-    if COUNT > 1:
-        distributed.all_reduce(flat := torch.cat([tensor.flatten() for tensor in tensors]))
-        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(total.view(tensor.shape) / COUNT)
+    flat = reduce(torch.cat([tensor.flatten() for tensor in tensors]), "mean")
+    for tensor, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+        tensor.copy_(mean.view(tensor.shape))
 
 
-def shared_out(work: Callable[[NDArray], list[T]], indices: NDArray) -> list[T]:
-    """Each process works on a part of `indices`, and all get every part's results, in order."""
+def shared_out(work: Callable[[NDArray], T], indices: NDArray) -> T:
+    """Each process works on a part of `indices`, and all get every part's rows, in order."""
     if COUNT == 1:
         return work(indices)
-    parts: list[Any] = [None] * COUNT
-    distributed.all_gather_object(parts, work(np.array_split(indices, COUNT)[RANK]))
-    return [result for part in parts for result in part]
+    part = np.array_split(indices, COUNT)[RANK]
+    return concatenated(gather_object([work(part)] if len(part) else []))
 
 
 def gathered(own: Tensor, dim: int) -> Tensor:
     """Every process's tensor, joined. For a loss that all of them compute alike."""
     if COUNT == 1:
         return own
-    parts = [torch.empty_like(own) for _ in range(COUNT)]
-    distributed.all_gather(parts, own.detach().contiguous())
+    parts = list(gather(own.detach().contiguous()).chunk(COUNT))
     # Each process holds only its part of that loss's gradient. The parts add up, but are going to be averaged.
     parts[RANK] = own.detach() + COUNT * (own - own.detach())
     return torch.cat(parts, dim)

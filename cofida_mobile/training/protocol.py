@@ -6,28 +6,24 @@ import numpy as np
 
 from ..choices import Protocol
 from ..data import Dataset
+from ..data.domains import deployed_domain, is_dermoscopic
 from ..data.labels import class_indices
 from ..data.splits import with_splits
 from ..description import Description
 from ..errors import InputError
 
 
-def choose_domains(
-    data: Dataset, protocol: Protocol, source: str | None, target: str | None
-) -> tuple[str | None, str | None]:
-    """Source and target. Unless named, they are dermoscopic and clinical, or else the only one left."""
+def choose_domains(data: Dataset, protocol: Protocol, source: str | None, target: str | None) -> tuple[str | None, str]:
+    """Source and target. Unless named, the target is the `deployed_domain`, and the source is the dermoscopic one."""
     source, target = (name and data.domain_named(name) for name in (source, target))
     if source and source == target and protocol == "unlabelled-target":
         raise InputError("--source-domain and --target-domain must differ")
-    if not source and "dermoscopic" in data.domains and len(data.domains) > 1 and target != "dermoscopic":
-        source = "dermoscopic"
-    if not target:
-        others = [domain for domain in data.domains if domain != source]
-        target = "clinical" if "clinical" in others else others[0] if len(others) == 1 else None
+    target = target or deployed_domain(data, "--target-domain", besides=source)
     if not source:
         others = [domain for domain in data.domains if domain != target]
+        others = list(filter(is_dermoscopic, others)) or others
         source = others[0] if len(others) == 1 else None
-    if protocol == "unlabelled-target" and not (source and target):
+    if protocol == "unlabelled-target" and source in (None, target):
         raise InputError(
             f"{data.origin}: the unlabelled-target protocol needs two domains, named with --source-domain "
             f"and --target-domain; it has {', '.join(data.domains)}"

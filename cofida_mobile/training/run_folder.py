@@ -19,7 +19,7 @@ from ..recipe import Recipe
 from ..utils.files import locked, write_atomically, write_json
 from . import processes
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class RunFolder:
         if self._record.exists():
             if self._resume.exists() and self._stored() != _record_of(inputs):
                 raise InputError(
-                    f"{self.path}: holds an unfinished run with other data or settings; repeat its command "
-                    "to resume it, choose another --out, or add --overwrite"
+                    f"{self.path}: holds an unfinished run with other data or settings, or of another release; "
+                    "repeat its command to resume it, choose another --out, or add --overwrite"
                 )
         elif taken := [path.name for path in (self.teacher, self.recipe, self.metrics) if path.exists()]:
             raise InputError(f"{self.path}: already holds {taken[0]}; choose another --out, or add --overwrite")
@@ -161,4 +161,4 @@ def _record_of(inputs: object) -> dict:
 def inputs_of(data: Dataset, recipe: Recipe, start: str) -> object:
     """Everything that decides a run's result. Paths are not among it, so data may move."""
     samples = [(s.digest, s.label, s.group, s.domain, s.split, s.box, s.concepts) for s in data.samples]
-    return [start, recipe.model_dump(), samples, *([processes.COUNT] if processes.COUNT > 1 else [])]
+    return [start, recipe.model_dump(), samples, processes.COUNT]

@@ -1,4 +1,4 @@
-"""Two settings of memory management, which speed up everything that runs a network on the CPU."""
+"""Two settings of memory management that speed up the CPU. They hold for a whole process, so only `cli` makes them."""
 
 import atexit
 import ctypes

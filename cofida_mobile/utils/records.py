@@ -1,47 +1,51 @@
 """Base classes for settings and for what is stored."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_serializer
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from ..errors import InputError
+
+
+class NewerFormatError(Exception):
+    """Not a ValueError, so that pydantic does not list it among a newer file's unknown keys."""
 
 
 class Record(BaseModel):
     """Validated when built, and never changed afterwards."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    # Fields that are newer than format 1. At their default they are not written, so what is stored stays as it was.
-    optional: ClassVar[tuple[str, ...]] = ()
-
-    @model_serializer(mode="wrap")
-    def _without_unused_options(self, serialise: Callable[[Any], dict]) -> dict:
-        unused = {name for name in self.optional if getattr(self, name) == type(self).model_fields[name].default}
-        return {name: value for name, value in serialise(self).items() if name not in unused}
 
     def changed(self, **fields: object) -> Self:
         return self.model_validate({**dict(self), **fields})
 
 
 class Stored(Record):
-    """A record that outlives the release that wrote it. A subclass's default `format` is the newest it reads."""
+    """A record that outlives the release that wrote it.
+
+    A subclass's default `format` is the one that it writes, and rises whenever its keys change. A key that an older
+    file lacks takes its default, which must therefore be the safe reading.
+    """
 
     format: int = 1
 
+    @field_validator("format")
+    @classmethod
+    def _migrated(cls, stored: int) -> int:
+        newest = cls.model_fields["format"].default
+        if stored > newest:
+            raise NewerFormatError(f"format {stored} is newer than this release reads ({newest})")
+        return newest
+
     @classmethod
     def parse(cls, text: str | bytes, origin: Path) -> Self:
-        newest = cls.model_fields["format"].default
         try:
             stored = json.loads(text)
-            if stored["format"] > newest:
-                raise InputError(
-                    f"{origin}: format {stored['format']} is newer than this release reads ({newest}); "
-                    "upgrade cofida-mobile"
-                )
-            return cls.model_validate(stored)
+            return cls.model_validate(stored | {"format": stored["format"]})  # which must be stated
+        except NewerFormatError as error:
+            raise InputError(f"{origin}: {error}; upgrade cofida-mobile") from None
         except ValidationError as error:
             raise InputError(f"{origin}: its contents are invalid: {explain(error)}") from None
         except (ValueError, KeyError, TypeError, RecursionError):

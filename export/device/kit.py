@@ -12,10 +12,10 @@ import numpy as np
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset, Sample
-from cofida_mobile.data.cache import batched
 from cofida_mobile.description import Probabilities
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels, read_photo
+from cofida_mobile.inference.batches import map_batches
 from cofida_mobile.utils.files import sha256, write_atomically
 from cofida_mobile.utils.progress import note, track
 from cofida_mobile.utils.records import Record, Stored
@@ -145,7 +145,7 @@ def _write_images(folder: Path, checkpoint: Checkpoint, images: Images) -> tuple
 
     written = track(in_threads(write, range(len(images))), "Writing the kit", len(images))
     files, kinds, pixels = zip(*written, strict=True)
-    predictions = np.concatenate([checkpoint.probabilities(batch) for batch in batched(pixels)])
+    predictions = map_batches(checkpoint.probabilities, pixels)
     clear = description.task.scores(predictions) > description.threshold.value + CLEAR_MARGIN
     return tuple(
         KitImage(

@@ -1,6 +1,6 @@
 """The images that a file is judged on, and those set aside to choose its layers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
@@ -9,12 +9,13 @@ import numpy as np
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset, Sample
-from cofida_mobile.data.cache import PhotoCache, batched
+from cofida_mobile.data.cache import PhotoCache
 from cofida_mobile.data.history import History
 from cofida_mobile.data.splits import lesions
 from cofida_mobile.description import Probabilities, Scores
 from cofida_mobile.imaging.generated import spanning_lesions
 from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.inference.batches import map_batches
 from cofida_mobile.utils.progress import note, track
 
 from .gate import MIN_EACH_SIDE, MIN_IMAGES
@@ -38,21 +39,21 @@ class Images:
         description = checkpoint.description
         threshold, size = description.threshold.value, description.preprocessing.size
 
-        def predictions(photos: Iterator[Pixels]) -> Probabilities:
+        def predictions(photos: Iterable[Pixels], count: int) -> Probabilities:
             nothing = np.empty((0, len(description.task.classes)), np.float32)
-            return np.concatenate([nothing, *map(checkpoint.probabilities, batched(photos))])
+            return map_batches(checkpoint.probabilities, photos) if count else nothing
 
         def score(pixels: Pixels) -> Scores:
-            return description.task.scores(predictions(iter(pixels)))
+            return description.task.scores(checkpoint.probabilities(pixels))
 
         cache = PhotoCache(real, [size])
-        reference = predictions(track(map(cache.get, range(len(real))), "Running PyTorch", len(real)))
+        reference = predictions(track(cache.each(range(len(real))), "Running PyTorch", len(real)), len(real))
         flagged = int(description.flags(reference).sum())
         above, below = (max(0, each_side - count) for count in (flagged, len(real) - flagged))
         gap = max(0, total - len(real) - above - below)
         above, below = above + gap // 2, below + gap - gap // 2
         generated = list(spanning_lesions(score, threshold, below, above, size, seed)) if above + below else []
-        return cls(real, cache, generated, np.concatenate([reference, predictions(iter(generated))]))
+        return cls(real, cache, generated, np.concatenate([reference, predictions(generated, len(generated))]))
 
     def __len__(self) -> int:
         return len(self.reference)
@@ -60,8 +61,8 @@ class Images:
     def __getitem__(self, index: int) -> Pixels:
         return self.cache.get(index) if index < len(self.real) else self.generated[index - len(self.real)]
 
-    def batches(self, what: str) -> Iterator[Pixels]:
-        return batched(track(chain(map(self.cache.get, range(len(self.real))), self.generated), what, len(self)))
+    def each(self, what: str) -> Iterator[Pixels]:
+        return track(chain(self.cache.each(range(len(self.real))), self.generated), what, len(self))
 
 
 class ImagePool:

@@ -7,6 +7,7 @@ import numpy as np
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.description import Description, Probabilities
 from cofida_mobile.errors import InputError
+from cofida_mobile.inference.batches import map_batches
 from cofida_mobile.utils.files import sha256
 
 from ..backend import Backend
@@ -39,9 +40,7 @@ def judge(
 
     entries = []
     for runtime in backend.runtimes(path):
-        predictions = np.concatenate(
-            [runtime.probabilities(batch) for batch in images.batches(f"Running {runtime.title}")]
-        )
+        predictions = map_batches(runtime.probabilities, images.each(f"Running {runtime.title}"))
         agreement = gate.Agreement.of(description, images.reference, predictions)
         checks = [*gate.checks(agreement, info.precision), described]
         verdict = gate.verdict(agreement, checks)

@@ -106,13 +106,29 @@ class Entry(Record):
 
 
 class Parity(Stored):
-    reference: str  # the checkpoint's identity
+    """The verdicts on an export folder's files, as `parity.json` stores them.
+
+    Attributes:
+        reference: The identity of the checkpoint that the files are held to.
+        positive: The classes whose probabilities sum to the score.
+        threshold: The score from which a photo is flagged.
+        threshold_verified: Whether that was shown to reach its sensitivity. If not, `threshold_reason` says why.
+        terms: The model's terms of use.
+        entries: One verdict, with its measurements, for each file and runtime.
+
+    Example:
+        >>> for entry in api.export("all").entries:
+        ...     print(entry.file, entry.verdict, entry.agreement.mean_error)
+    """
+
+    format: int = 2
+    reference: str
     positive: tuple[str, ...]
     threshold: float
-    threshold_verified: bool = True
+    threshold_verified: bool = False
+    threshold_reason: str | None = None
     terms: tuple[str, ...]
     entries: list[Entry]
-    optional = ("threshold_verified",)
 
     @property
     def passed(self) -> bool:

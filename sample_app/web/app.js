@@ -29,7 +29,7 @@ async function start() {
   await classifier.probabilities(new Uint8Array(size * size * 3)); // the first run is the slowest
   for (const place of document.querySelectorAll(".task")) place.textContent = positive.join(" or ");
   $("model").textContent = `Model ${identity}, ${precision}${camera ? `, for ${camera} photos` : ""}.`;
-  $("unverified").hidden = classifier.info.threshold_verified !== false;
+  $("unverified").hidden = classifier.info.threshold_verified === true;
   $("terms").textContent = terms.join(" ");
   for (const input of [$("camera"), $("library")]) input.disabled = false;
 }

@@ -1,7 +1,7 @@
 // The classes, threshold, size and limits that travel inside a .tflite file. LiteRT.js cannot read metadata.
 
 const KEY = "cofida_mobile";
-const NEWEST_FORMAT = 1;
+const NEWEST_FORMAT = 2;
 const RESIZE_RULE = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter";
 
 // Field numbers in the TFLite schema.

@@ -8,11 +8,13 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from ...description import Architecture
+from ...inference.sharding import run_network
 from ...models import Output, Student, Teacher
 from ...models.backbone import preprocessing_for
 from ...recipe import Recipe, StudentRecipe
-from .. import losses
-from ..photos import Batch, TrainingPhotos, draw, joined
+from ...utils.progress import track
+from .. import losses, processes
+from ..photos import Batch, Indices, TrainingPhotos, draw, joined
 from .learner import LearnerStage, run_on
 
 
@@ -70,13 +72,15 @@ class DistillationStage(LearnerStage):
         if not self.settings.teacher_turns:
             return run_on(self.teacher, batch)
         if self.teacher_outputs is None:
-            self.teacher_outputs = self.predictions(
-                self._mean_over_rot90_views, self.pool, "Caching the teacher's outputs"
-            )
+            self.teacher_outputs = processes.shared_out(self._cache_teacher_outputs, self.pool)
         rows = torch.from_numpy(np.searchsorted(self.pool, batch.indices.cpu().numpy()))
         return send_to_device(self.teacher_outputs.rows(rows), batch.pixels.device)
 
-    def _mean_over_rot90_views(self, batch: Batch) -> Output:
-        views = (batch.pixels.rot90(turn, (1, 2)).contiguous() for turn in range(self.settings.teacher_turns))
-        outputs = [self.teacher(pixels, batch.concepts) for pixels in views]
-        return Output(*(torch.stack(parts).mean(dim=0) for parts in zip(*outputs, strict=True)))
+    def _cache_teacher_outputs(self, indices: Indices) -> Output:
+        def mean_over_rot90_views(pixels: Tensor, concepts: Tensor) -> Output:
+            views = (pixels.rot90(turn, (1, 2)).contiguous() for turn in range(self.settings.teacher_turns))
+            outputs = [self.teacher(view, concepts) for view in views]
+            return Output(*(torch.stack(parts).mean(dim=0) for parts in zip(*outputs, strict=True)))
+
+        photos = track(self.photos.cache.each(indices), "Caching the teacher's outputs", len(indices))
+        return run_network(mean_over_rot90_views, photos, self.photos.concepts[indices], device=self.alpha.device)

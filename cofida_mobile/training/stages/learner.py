@@ -1,30 +1,37 @@
 """What the teacher's and the student's stage share: supervision, a moving average and validation."""
 
-import copy
-import math
 from collections.abc import Callable
-from typing import Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from accelerate.utils import send_to_device
+from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 
-from ...data.cache import BATCH
 from ...data.labels import UNLABELLED
 from ...evaluation.metrics import auroc
 from ...models import Network, Output, Teacher
 from ...recipe import Learner, Recipe
-from ...utils.progress import track
 from .. import losses, processes
-from ..ema import update_average
 from ..loop import Stage
-from ..photos import Batch, Indices, TrainingPhotos
+from ..photos import Batch, TrainingPhotos
+
+N = TypeVar("N", bound=nn.Module)
 
 
 def run_on(network: Network, batch: Batch) -> Output:
     return network(batch.pixels, batch.concepts) if isinstance(network, Teacher) else network(batch.pixels)
+
+
+def moving_average(online: N, decay: float) -> tuple[N, Callable[[int], None]]:
+    """The EMA of the weights and BatchNorm statistics, and the function that updates it after a step.
+
+    The decay warms up as (1 + step) / (10 + step). At 0.999 from the start, a short run would keep its first weights.
+    """
+    average: Any = ModelEmaV3(online, decay, use_warmup=True, warmup_gamma=9, warmup_power=1)
+    return average.module.requires_grad_(False), lambda step: average.update(online, step + 2)
 
 
 class LearnerStage(Stage):
@@ -36,7 +43,7 @@ class LearnerStage(Stage):
         super().__init__()
         self.photos, self.recipe, self.settings = photos, recipe, settings
         self.online = network
-        self.result = copy.deepcopy(network).requires_grad_(False)
+        self.result, self._update_average = moving_average(network, settings.ema)
         self.register_buffer("alpha", class_weights(photos, network, recipe.focal_alpha))
         # Side tasks that shape the features. Their heads exist in training only.
         more_labels = len(photos.diagnosis_names) > len(network.description.task.classes)
@@ -65,22 +72,13 @@ class LearnerStage(Stage):
         return self
 
     def after_step(self, step: int) -> None:
-        update_average(self.result, self.online, self.settings.ema, step)
-
-    def predictions(self, run: Callable[[Batch], Output], indices: Indices, what: str = "Validating") -> Output:
-        """For the plain photos, on the CPU."""
-
-        def work(part: Indices) -> list[Output]:
-            batches = track(self.photos.plain(part), what, math.ceil(len(part) / BATCH))
-            return [send_to_device(run(send_to_device(batch, self.alpha.device)), "cpu") for batch in batches]
-
-        return Output(*map(torch.cat, zip(*processes.shared_out(work, indices), strict=True)))
+        self._update_average(step)
 
     def validate(self) -> float:
         """The mean AUROC of the domains that have both classes, else that of all photos together."""
         photos = self.photos
         indices = np.flatnonzero(photos.val & photos.labelled)
-        logits = self.predictions(lambda batch: run_on(self.result, batch), indices).logits
+        logits = processes.shared_out(partial(photos.outputs, self.result, device=self.alpha.device), indices).logits
         scores = self.result.description.task.scores(logits.softmax(dim=1).nan_to_num().numpy())
         positive, domains = photos.positive[indices], photos.domains[indices]
         each = [auroc(positive[domains == name], scores[domains == name]) for name in np.unique(domains)]

@@ -1,6 +1,5 @@
-"""Stage 3: make the student fit for int8 without changing what it says."""
+"""Stage 3: quantization-aware training (QAT), which fits the student for int8 without changing its predictions."""
 
-import copy
 import math
 from collections.abc import Callable
 from typing import Self
@@ -9,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...models import Student
+from ...inference.sharding import run_network
+from ...models import Output, Student
 from ...quantization.graph import LayerGraph
-from ...quantization.passes import fit_ranges, round_for, snap_weights, without_outliers
+from ...quantization.passes import Preparation, prepare_int8, round_by_gptq, round_to_nearest
 from ...quantization.simulation import Int8Plan
 from ...recipe import Recipe, Schedule
 from .. import losses
@@ -28,19 +28,16 @@ def fit_for_int8(
     recipe: Recipe,
     fit: Callable[[Stage, Schedule], None],
 ) -> Student:
-    """Equalise channels, choose ranges, fine-tune under simulated int8, and leave the weights on the int8 grid."""
-    student.requires_grad_(True).eval()
-    indices = photos.some(photos.train, min(RANGE_PHOTOS, RANGE_PHOTOS * 192**2 // photos.size**2))
-    strong = photos.augmented(indices, recipe.strong, np.random.default_rng(recipe.seed))
-    pixels = without_outliers(student, torch.cat([*(batch.pixels for batch in photos.plain(indices)), strong.pixels]))
-    original = copy.deepcopy(student)
-    with fit_ranges(student, pixels) as graph:
-        if recipe.int8.epochs:
-            fit(Int8Stage(student, graph, original, photos, recipe), recipe.int8)
-            snap_weights(graph)
-        else:
-            round_for(student, graph, pixels)
-    return student
+    """The student prepared for int8 on training photos, with quantization-aware training if the recipe has any."""
+
+    def quantization_aware_training(work: Preparation) -> None:
+        fit(Int8Stage(work.student, work.graph, student, photos, recipe), recipe.int8)
+
+    count = min(RANGE_PHOTOS, RANGE_PHOTOS * 192**2 // photos.size**2)
+    strong = photos.augmented(photos.some(photos.train, count), recipe.strong, np.random.default_rng(recipe.seed))
+    pixels = torch.cat([torch.from_numpy(photos.pixels(photos.train, count)), strong.pixels])
+    rounding = (quantization_aware_training, round_to_nearest) if recipe.int8.epochs else (round_by_gptq,)
+    return prepare_int8(student, pixels, *rounding).student
 
 
 class Int8Stage(Stage):
@@ -72,14 +69,18 @@ class Int8Stage(Stage):
     def forward(self, batch: Batch, progress: float) -> Tensor:
         with torch.no_grad():
             wanted = self.original(batch.pixels)
-        got = self.result.head(self.plan.simulate(self.graph, self.result.normalise(batch.pixels)))
+        got = self._simulated(batch.pixels)
         return (losses.squared_error(got.logits, wanted.logits) + losses.squared_error(got.v, wanted.v)).mean()
 
     def validate(self) -> float:
         """One less the mean error in probability."""
-        errors = []
-        for batch in self.photos.plain(self.photos.some(self.photos.val, VALIDATION_PHOTOS)):
-            pixels = batch.pixels.to(next(self.parameters()).device)
-            got = self.result.head(self.plan.simulate(self.graph, self.result.normalise(pixels)))
-            errors.append((got.logits.softmax(dim=1) - self.original(pixels).logits.softmax(dim=1)).abs().amax(dim=1))
-        return 1 - torch.cat(errors).mean().item()
+
+        def error(pixels: Tensor) -> Tensor:
+            got, wanted = self._simulated(pixels).logits, self.original(pixels).logits
+            return (got.softmax(dim=1) - wanted.softmax(dim=1)).abs().amax(dim=1)
+
+        photos = self.photos.cache.each(self.photos.some(self.photos.val, VALIDATION_PHOTOS))
+        return 1 - run_network(error, photos, device=next(self.parameters()).device).mean().item()
+
+    def _simulated(self, pixels: Tensor) -> Output:
+        return self.result.head(self.plan.simulate(self.graph, self.result.normalise(pixels)))

@@ -54,7 +54,7 @@ struct ContentView: View {
         Section {
             Text("This is not a diagnosis.").bold()
             Text("It looks only for \(info.task), and can miss it. Other skin cancers are not flagged.")
-            if info.thresholdVerified == false {
+            if info.thresholdVerified != true {
                 Text("This model's threshold was not verified on photos like these.")
             }
         }

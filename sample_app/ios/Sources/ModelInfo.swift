@@ -9,7 +9,7 @@ struct ModelInfo: Decodable {
     }
 
     static let key = "cofida_mobile"
-    static let newestFormat = 1
+    static let newestFormat = 2
     static let resizeRule = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter"
 
     let format: Int

@@ -3,7 +3,7 @@ package org.example.cofida
 import org.json.JSONObject
 
 private const val KEY = "cofida_mobile"
-private const val NEWEST_FORMAT = 1
+private const val NEWEST_FORMAT = 2
 private const val RESIZE_RULE = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter"
 
 data class Decision(val score: Double, val flagged: Boolean)
@@ -41,7 +41,7 @@ fun readModelInfo(model: ByteArray): ModelInfo {
         classes = json.strings("classes"),
         positive = json.strings("positive"),
         threshold = json.getDouble("threshold"),
-        thresholdVerified = json.optBoolean("threshold_verified", true),
+        thresholdVerified = json.optBoolean("threshold_verified", false),
         size = json.getInt("size"),
         retake = json.optJSONObject("retake")?.let {
             RetakeLimits(
