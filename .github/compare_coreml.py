@@ -20,10 +20,10 @@ def main(export: Path, kit: Path) -> None:
     if not real:
         sys.exit("Core ML runs only on macOS")
     info, pixels = read_info(package), read_pixels(kit)
-    simulated = simulated_runtime(package).probabilities(pixels)
+    simulated = simulated_runtime(package).outputs(pixels).probabilities
     verdicts = set()
     for runtime in real:
-        answers = runtime.probabilities(pixels)
+        answers = runtime.outputs(pixels).probabilities
         if not np.isfinite(answers).all():
             sys.exit(f"{runtime.name}: its answers are not numbers")
         stage = Stage.of(Agreement.of(info.description, answers, simulated), info.precision)

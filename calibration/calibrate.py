@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from cofida_mobile.data import Dataset, Sample
-from cofida_mobile.data.cache import decode_all
+from cofida_mobile.data.cache import decoded
 from cofida_mobile.description import Description
 from cofida_mobile.imaging.domains import DomainStatistics
 from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.utils.files import write_atomically
+from cofida_mobile.utils.results import ResultFile
 
 from .appearance import Appearance
 from .profile import Profile
@@ -22,12 +23,18 @@ SOURCE_PHOTOS = 200
 
 
 def calibrate(
-    paths: Sequence[Path], description: Description, source: Dataset | None, camera: str | None, parts: int, out: Path
+    paths: Sequence[Path],
+    description: Description,
+    source: Dataset | None,
+    camera: str | None,
+    parts: int,
+    out: Path,
+    report: ResultFile,
 ) -> Profile:
     photos = survey([Sample(path) for path in paths], description.preprocessing.size)
     profile, values = make_profile(photos, description, camera, parts)
     examples = _examples(source, profile) if source else []
-    write_atomically(out.with_suffix(".html"), render(profile, values, examples))
+    report.write(render(profile, values, examples))
     write_atomically(out, profile.model_dump_json(indent=1) + "\n")
     return profile
 
@@ -37,6 +44,6 @@ def _examples(source: Dataset, profile: Profile) -> list[tuple[Pixels, Pixels]]:
 
     samples = [sample for sample in source.samples if sample.domain == profile.reference_domain] or source.samples
     chosen = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[:SOURCE_PHOTOS]]
-    photos = [pixels for (pixels,) in decode_all(chosen, [profile.size])]
+    photos = list(decoded(chosen, profile.size))
     transfer = imitation(DomainStatistics.of_photos(photos), Appearance.of(profile.statistics), profile.size)
     return list(zip(photos, apply_to_all(transfer, photos[:EXAMPLES], seed=0), strict=False))

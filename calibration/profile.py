@@ -20,6 +20,13 @@ RESAMPLES = 200
 
 
 class Profile(Stored):
+    """How one camera's photos look, beside those that a model learnt from.
+
+    Example:
+        >>> profile = api.calibrate("new-phone/", "phone.json")
+        >>> print(profile.is_new_camera, profile.distance, profile.optics.kind)
+    """
+
     camera: str
     photos: PositiveInt
     size: ImageSize  # everything is measured at this input size

@@ -56,7 +56,7 @@ def outliers(photos: list[Surveyed]) -> dict[str, int]:
 def make_profile(
     photos: list[Surveyed], description: Description, camera: str | None, parts: int
 ) -> tuple[Profile, NDArray]:
-    """The profile, and the measures of the photos in it. Warnings that name files go to stderr only."""
+    """The profile, and the measures of the photos in it. Names of files and cameras go to stderr only."""
     domain, reference = deployed_statistics(description)
     odd = outliers(photos)
     kept = [photo for photo in photos if photo.oddity not in odd]
@@ -71,18 +71,19 @@ def make_profile(
         warnings.append(f"Only {len(kept)} photos: under {FEW_PHOTOS}, the patients count as much as the camera.")
     models = Counter(photo.origin.camera for photo in kept if photo.origin.camera)
     if len(models) > 1:
-        listed = ", ".join(f"{name} ({count})" for name, count in models.most_common())
-        warnings.append(f"The photos mix cameras: {listed}. Make a profile for each.")
+        warnings.append(f"The photos mix {len(models)} cameras. Make a profile for each.")
     elif _two_clusters(whitened(reference, values - values.mean(axis=0))):
         warnings.append("The photos fall into two groups that look like two cameras. Make a profile for each.")
     for warning in warnings:
         note(f"Warning: {warning}")
+    for name, count in models.most_common() if len(models) > 1 else ():
+        note(f"  {name}: {count} photos")
     for photo in photos:
         if photo.oddity in odd:
             note(f"  {photo.oddity}: {photo.path}")
 
-    name = camera or (next(iter(models)) if len(models) == 1 else "new camera")
-    profile = Profile.of(name, values, description.preprocessing.size, domain, reference, parts)
+    camera = camera or (next(iter(models)) if len(models) == 1 else "new camera")
+    profile = Profile.of(camera, values, description.preprocessing.size, domain, reference, parts)
     return profile.changed(warnings=tuple(warnings)), values
 
 

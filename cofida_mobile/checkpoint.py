@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
-from .description import Description, Probabilities
+from .description import Description, Outputs, Probabilities
 from .errors import InputError
 from .imaging.photos import Pixels
 from .inference.sharding import run_network
@@ -20,19 +20,34 @@ from .utils.header import KEY, read_header
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A teacher or a student, as PyTorch runs it. It is the reference that exported files are held to.
+
+    Attributes:
+        path: Its file.
+        identity: The start of that file's SHA-256.
+        network: The PyTorch module.
+
+    Example:
+        >>> model = api.load_model("runs/mine")
+        >>> print(model.description.threshold, model.outputs(pixels).retakes)
+    """
+
     path: Path
-    identity: str  # the start of the file's SHA-256
+    identity: str
     network: Network
 
     @property
     def description(self) -> Description:
         return self.network.description
 
-    def probabilities(self, pixels: Pixels, concepts: NDArray | None = None) -> Probabilities:
-        """The reference prediction: fp32 on the CPU, with no simulated quantization. A teacher needs `concepts`."""
+    def outputs(self, pixels: Pixels, concepts: NDArray | None = None) -> Outputs:
+        """In fp32 on the CPU, with no simulated quantization. `pixels` is N×H×W×3. A teacher needs `concepts`."""
         if concepts is None:
-            return run_network(self.student.probabilities, pixels).numpy()
-        return run_network(self.teacher.probabilities, pixels, concepts).numpy()
+            return Outputs(*map(torch.Tensor.numpy, run_network(self.student.outputs, pixels)))
+        return Outputs(*map(torch.Tensor.numpy, run_network(self.teacher.outputs, pixels, concepts)))
+
+    def probabilities(self, pixels: Pixels) -> Probabilities:
+        return self.outputs(pixels).probabilities
 
     @property
     def student(self) -> Student:

@@ -1,6 +1,6 @@
 """All that is known of a model besides its weights. It travels in checkpoints and exported files."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,41 @@ from .utils.records import Record, Stored
 
 NOT_FOR_DIAGNOSIS = "A research tool, not a medical device. Not for diagnosis."
 
+# In place of a class's index: a photo without a label, and a negative or positive diagnosis that has no class.
+UNLABELLED, OUTSIDE, OUTSIDE_POSITIVE = -1, -2, -3
+RETAKE_REASONS = ("no_lesion", "too_far", "blurred", "glare", "too_dark")
+
 Probabilities = NDArray[np.floating]  # N×classes
 Scores = NDArray[np.floating]  # N: the summed probability of the positive classes
 Fraction = Annotated[float, Field(ge=0, le=1)]
 ImageSize = Annotated[int, Field(ge=32, le=1024)]
 # A bare timm name. With a prefix such as "hf-hub:", opening a checkpoint would call the network.
 BackboneName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
+# One to train, or a list of frozen encoders.
+Backbone = BackboneName | Annotated[tuple[BackboneName, ...], Field(min_length=1, max_length=8)]
 # By SiLU or hard-swish layer: the gain of each channel, which only the int8 form of the model applies.
 ActivationGains = dict[str, tuple[PositiveFloat, ...]]
 Width = Annotated[int, Field(ge=1, le=8192)]
 
 
+class Outputs(NamedTuple):
+    """What a model says of N photos, as arrays or as tensors."""
+
+    probabilities: Any  # N×classes
+    retake: Any  # N×6: the probability of needing no retake, then of each of RETAKE_REASONS. N×0 without that head
+
+    @property
+    def retakes(self) -> NDArray[np.intp]:
+        """0 for no retake, or else 1 + the reason's index."""
+        return self.retake.argmax(axis=1) if self.retake.shape[1] else np.zeros(len(self.retake), np.intp)
+
+
 class Task(Record):
     classes: tuple[str, ...] = Field(min_length=2)
     positive: tuple[str, ...] = Field(min_length=1)
-    labels: dict[str, str]  # each label of the training data → its class
+    cancer: bool = False  # every malignant diagnosis is a positive, even one that has no class
+    # Format 1 kept each label of the training data with its class. A label may name a patient, so none is written.
+    labels: dict[str, str] = Field({}, exclude=True)
 
     @model_validator(mode="after")
     def _positive_is_part_of_classes(self) -> Self:
@@ -42,19 +62,23 @@ class Task(Record):
 
     @property
     def name(self) -> str:
-        return " or ".join(self.positive)
+        return "skin cancer" if self.cancer else " or ".join(self.positive)
+
+    def is_positive(self, classes: NDArray) -> NDArray[np.bool_]:
+        return np.isin(classes, [*self.positive_indices, OUTSIDE_POSITIVE])
 
     def scores(self, probabilities: Probabilities) -> Scores:
         return probabilities[:, self.positive_indices].sum(axis=1, dtype=np.float64)
 
 
 class Architecture(Record):
-    backbone: BackboneName
+    backbone: Backbone
     hidden: Width
     concepts: tuple[str, ...] = ()  # a teacher's, in the order of its input
     gated: bool = True
     film: bool = True
     imported: bool = False  # timm's whole network and linear classifier, with no edit
+    retake: bool = False  # it has a head that says when it cannot assess a photo
 
 
 class Preprocessing(Record):

@@ -20,7 +20,19 @@ class ParityFailedError(CheckFailedError):
         self.parity = parity
 
 
+class UnreadablePhotosError(InputError):
+    """Some photos could not be read. `predictions` holds the results for the others."""
+
+    def __init__(self, message: str, predictions: Any) -> None:
+        super().__init__(message)
+        self.predictions = predictions
+
+
 def refuse(heading: str, problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, so that the user can mend them in one go."""
     if problems:
-        raise InputError("\n  ".join([f"{heading} ({len(problems)}):", *problems]))
+        raise InputError(listing(heading, problems))
+
+
+def listing(heading: str, problems: Sequence[str]) -> str:
+    return "\n  ".join([f"{heading} ({len(problems)}):", *problems])

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from .description import BackboneName, Fraction, ImageSize, Width
+from .description import Backbone, BackboneName, Fraction, ImageSize, Width
 from .errors import InputError
 from .utils.files import read_text
 from .utils.records import NewerFormatError, Record, Stored, explain
@@ -36,7 +36,6 @@ class Schedule(Record):
 
 class Learner(Schedule):
     epochs: PositiveInt
-    backbone: BackboneName
     hidden: Width
     ema: Fraction  # decay of the moving average of the weights, which is what is kept
     label_weight: NonNegativeFloat
@@ -44,9 +43,12 @@ class Learner(Schedule):
     concept_weight: NonNegativeFloat  # predicting the concept scores from the image
     feature_weight: NonNegativeFloat  # matching features: the teacher its average's, the student the teacher's
     temperature: PositiveFloat  # of the predictions that are matched
+    class_balance: Fraction = 1.0  # beyond two classes, the focal α is the inverse frequency to this power
 
 
 class TeacherRecipe(Learner):
+    backbone: Backbone  # a timm model to fine-tune, or a list of them to keep frozen
+    feature_noise: NonNegativeFloat = 0.0  # on frozen features, whose mean variance is 1
     orthogonality_weight: NonNegativeFloat  # keeps the edit out of the classifier's first layer
     norm_weight: NonNegativeFloat  # on edits longer than max_edit_norm
     max_edit_norm: NonNegativeFloat
@@ -60,9 +62,13 @@ class TeacherRecipe(Learner):
 
 
 class StudentRecipe(Learner):
+    backbone: BackboneName
+    resample: bool = False  # draw rare diagnoses, and the target domain, more often
+    first_size: Annotated[float, Field(gt=0, le=1)] = 1.0  # progressive resizing starts at this share of image_size
     match: Literal["u", "v"] = "u"  # the teacher's features after its edit, or before
     strong: Augmentation | None = None  # in place of the recipe's
     # Above 0, the teacher's outputs are cached, averaged over this many rot90 views. Else it sees the student's views.
+    # A frozen teacher's are always cached, from the plain photo.
     teacher_turns: Annotated[int, Field(ge=0, le=4)] = 0
 
 

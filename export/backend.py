@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from cofida_mobile.choices import EXPORT_SUFFIXES
-from cofida_mobile.description import Probabilities
+from cofida_mobile.description import Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.utils.records import Record
@@ -38,7 +38,7 @@ Tracer = Callable[[Pixels], dict[str, np.ndarray]]
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    probabilities: Callable[[Pixels], Probabilities]
+    outputs: Callable[[Pixels], Outputs]
     simulated: bool = False
 
     @property
@@ -52,7 +52,7 @@ class Runtime:
         times: list[float] = []
         while len(times) < 10 or sum(times) < 0.25:
             start = time.perf_counter()
-            self.probabilities(photo[None])
+            self.outputs(photo[None])
             times.append(time.perf_counter() - start)
         return 1000 * statistics.median(times)
 
@@ -114,6 +114,11 @@ class Backend:
 
 
 BACKENDS = [Backend(name, f"model{suffix}") for name, suffix in EXPORT_SUFFIXES.items()]
+
+
+def as_outputs(probabilities: np.ndarray, retake: np.ndarray | None = None) -> Outputs:
+    """A model without a retake check has only the first."""
+    return Outputs(probabilities, probabilities[:, :0] if retake is None else retake)
 
 
 def tensor_name(layer: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cofida_mobile.description import Description, Probabilities
+from cofida_mobile.description import Description, Outputs, Probabilities
 from cofida_mobile.imaging.photos import Pixels
 
 from .backend import BACKENDS, Runtime
@@ -16,8 +16,11 @@ class Exported:
     description: Description
     runtime: Runtime
 
-    def probabilities(self, pixels: Pixels, concepts: object = None) -> Probabilities:
-        return self.runtime.probabilities(pixels)
+    def outputs(self, pixels: Pixels, concepts: object = None) -> Outputs:
+        return self.runtime.outputs(pixels)
+
+    def probabilities(self, pixels: Pixels) -> Probabilities:
+        return self.outputs(pixels).probabilities
 
 
 def load_exported(path: Path) -> Exported:

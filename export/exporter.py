@@ -7,6 +7,7 @@ from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.choices import Precision, Target
 from cofida_mobile.data import Dataset
 from cofida_mobile.errors import InputError, ParityFailedError
+from cofida_mobile.utils.interrupts import remembering_interrupts
 
 from .backend import BACKENDS
 from .folder import ExportFolder, write_results
@@ -17,6 +18,7 @@ from .phone_model import ExportInput
 from .search import Search
 
 
+@remembering_interrupts()
 def export(
     checkpoint: Checkpoint, target: Target, precision: Precision, data: Dataset | None, out: Path, overwrite: bool
 ) -> Parity:
@@ -25,6 +27,8 @@ def export(
         backend.require(writing=True)
     folder = ExportFolder(out)
     folder.check(checkpoint, overwrite)
+    if not overwrite:
+        folder.check_unchanged(checkpoint, backends)
     for entry in () if data else folder.failed_on_photos(checkpoint):
         if target in (entry.target, "all") and precision == entry.precision.replace("mixed", "int8"):
             raise InputError(
@@ -45,6 +49,7 @@ def export(
     return parity
 
 
+@remembering_interrupts()
 def recheck(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None) -> Parity:
     input_in = cache(partial(ExportInput.of, checkpoint.student))
     pool = ImagePool(checkpoint, data)

@@ -10,6 +10,7 @@ from typing import Self
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
 from cofida_mobile.utils.files import locked, sha256, write_atomically
+from cofida_mobile.utils.interrupts import stop_if_interrupted, uninterrupted
 
 from .backend import BACKENDS, Backend
 from .parity.results import Entry, Parity
@@ -50,6 +51,15 @@ class ExportFolder:
                 f"{self.path}: holds {', '.join(taken)} of another model; choose another --out, or add --overwrite"
             )
 
+    def check_unchanged(self, checkpoint: Checkpoint, backends: list[Backend]) -> None:
+        """A file that no verdict describes was edited, or is the user's own."""
+        judged = {entry.target for entry in self.earlier_entries(checkpoint)}
+        for backend in backends:
+            if (self.path / backend.file).exists() and backend.name not in judged:
+                raise InputError(
+                    f"{self.path / backend.file}: changed since its export; choose another --out, or add --overwrite"
+                )
+
     def failed_on_photos(self, checkpoint: Checkpoint) -> list[Entry]:
         record = self.failed / "parity.json"
         parity = Parity.parse(record.read_bytes(), record) if record.is_file() else None
@@ -86,14 +96,16 @@ class ExportFolder:
         fresh = [backend.file for backend in BACKENDS if (drafts / backend.file).exists()]
         stale = fresh if self.holds(checkpoint) else [backend.file for backend in BACKENDS]
         # Models leave first and arrive last, so that a kill never leaves one beside another's reference.
-        for name in stale:
-            if (self.path / name).exists():
-                (self.path / name).rename(drafts / f"old.{name}")
-        for name in (self.reference.name, "parity.json", "report.html", *fresh):
-            (drafts / name).replace(self.path / name)
+        with uninterrupted():
+            for name in stale:
+                if (self.path / name).exists():
+                    (self.path / name).rename(drafts / f"old.{name}")
+            for name in (self.reference.name, "parity.json", "report.html", *fresh):
+                (drafts / name).replace(self.path / name)
 
     def reject(self, backend: Backend) -> Path:
         """Move a model that failed to where no build will pick it up. Nothing is deleted."""
+        stop_if_interrupted()
         self.failed.mkdir(exist_ok=True)
         model = self.path / backend.file
         rejected = self.failed / f"{backend.file}.{sha256(model)[:8]}.rejected"

@@ -1,25 +1,18 @@
 """What travels inside an exported file, besides the network."""
 
-import math
 from pathlib import Path
 from typing import Self
 
+from pydantic import Field
+
 from cofida_mobile.choices import Precision
 from cofida_mobile.decision.threshold import unverified
-from cofida_mobile.description import Description
+from cofida_mobile.description import RETAKE_REASONS, Description, Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import RESIZE_RULE
 from cofida_mobile.utils.records import Record, Stored
 
 KEY = "cofida_mobile"  # of the metadata entry, in both formats
-
-
-class RetakeLimits(Record):
-    """All but 1% of the training photos lie on the good side of each. Measured at the model's input size."""
-
-    min_laplacian_variance: float
-    min_lightness: float  # mean CIELAB L
-    max_lightness: float
 
 
 class FloatFallback(Record):
@@ -45,7 +38,9 @@ class ModelInfo(Stored):
     threshold_verified: bool = False
     size: int
     resize: str
-    retake: RetakeLimits | None
+    task: str = ""  # what it flags, in words
+    retake_reasons: tuple[str, ...] = ()  # of the output `retake`, after its first value. Empty without that output
+    retake: dict[str, float] | None = Field(None, exclude=True)  # format 1's limits on sharpness and lightness
     terms: tuple[str, ...]
     raised: FloatFallback | None
     refitted: bool = False  # `export` changed a copy of the reference's weights for int8
@@ -70,7 +65,8 @@ class ModelInfo(Stored):
             threshold_verified=description.threshold.verified,
             size=description.preprocessing.size,
             resize=RESIZE_RULE,
-            retake=_retake_limits(description),
+            task=description.task.name,
+            retake_reasons=_reasons(description),
             terms=description.terms,
             raised=raised,
             refitted=refitted,
@@ -87,7 +83,10 @@ class ModelInfo(Stored):
 
     def decides_as(self, reference: Description) -> bool:
         """Whether an app, and `predict`, would turn the same probabilities into the reference's decision."""
-        stated = {(self.classes, self.positive, self.threshold, self.size), _decision(self.description)}
+        stated = {
+            (self.classes, self.positive, self.threshold, self.size, self.retake_reasons),
+            _decision(self.description),
+        }
         return stated == {_decision(reference)}
 
     @classmethod
@@ -99,15 +98,19 @@ class ModelInfo(Stored):
 
 def _decision(description: Description) -> tuple:
     task = description.task
-    return task.classes, task.positive, description.threshold.value, description.preprocessing.size
-
-
-def _retake_limits(description: Description) -> RetakeLimits | None:
-    domains = [stats for name, stats in description.domains.items() if description.deployed_on in (name, None)]
-    if not domains:
-        return None
-    return RetakeLimits(
-        min_laplacian_variance=math.exp(min(stats.low["log_laplacian_variance"] for stats in domains)),
-        min_lightness=min(stats.low["l_mean"] for stats in domains),
-        max_lightness=max(stats.high["l_mean"] for stats in domains),
+    return (
+        task.classes,
+        task.positive,
+        description.threshold.value,
+        description.preprocessing.size,
+        _reasons(description),
     )
+
+
+def _reasons(description: Description) -> tuple[str, ...]:
+    return RETAKE_REASONS if description.architecture.retake else ()
+
+
+def output_names(description: Description) -> tuple[str, ...]:
+    """In the order in which the file gives them."""
+    return Outputs._fields[: 1 + description.architecture.retake]

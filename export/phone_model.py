@@ -1,4 +1,4 @@
-"""The student as the converters see it: pixels in, probabilities out, BatchNorm folded away."""
+"""The student as the converters see it: pixels in, probabilities and retake out, BatchNorm folded away."""
 
 import copy
 from contextlib import nullcontext
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.graph import Compute, LayerGraph
 from cofida_mobile.quantization.passes import int8_graph
+
+from .info import output_names
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,6 @@ class PhoneModel(nn.Module):
         self.prepare = partial(export_input.student.rescale, planar=True) if planar else export_input.student.normalise
         self.eval()
 
-    def forward(self, image: Tensor) -> Tensor:
-        features = self.body(self.prepare(image), self.compute)
-        return self.student.calibrated(self.student.head(features).logits)
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        outputs = self.student.outputs_of(self.body(self.prepare(image), self.compute))
+        return {name: getattr(outputs, name) for name in output_names(self.student.description)}

@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 
+from cofida_mobile.utils.interrupts import remembering_interrupts
+
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    with ExitStack() as undo:
+    with remembering_interrupts(), ExitStack() as undo:
         sink = undo.enter_context(open(os.devnull, "w"))  # noqa: PTH123
         for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
             stream.flush()

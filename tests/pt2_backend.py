@@ -4,7 +4,7 @@ from collections import Counter
 
 import torch
 
-from cofida_mobile.export.backend import Audit, Runtime
+from cofida_mobile.export.backend import Audit, Runtime, as_outputs
 from cofida_mobile.export.info import KEY, ModelInfo
 from cofida_mobile.export.phone_model import PhoneModel
 
@@ -27,7 +27,12 @@ def read_info(path):
 
 def open_runtime(path):
     run = torch.no_grad()(torch.export.load(path).module())
-    return Runtime("PyTorch", lambda pixels: torch.cat(list(map(run, torch.tensor(pixels).split(1)))).numpy())
+
+    def outputs(pixels):
+        rows = [run(photo[None]) for photo in torch.tensor(pixels)]
+        return as_outputs(**{name: torch.cat([row[name] for row in rows]).numpy() for name in rows[0]})
+
+    return Runtime("PyTorch", outputs)
 
 
 def open_runtimes(path):

@@ -86,10 +86,11 @@ def test_the_starters_scores_train_a_teacher_that_inherits_their_terms(tmp_path,
     assert [(s.digest, s.label, s.group, s.domain, s.box) for s in after.samples] == [
         (s.digest, s.label, s.group, s.domain, s.box) for s in before.samples
     ]
+    assert after.with_concepts(before.concepts).samples[0].concepts == before.samples[0].concepts
     assert read_rows(out)[0]["skin_tone"] == "'=1+1"
     (recipe := tmp_path / "quick.toml").write_text(QUICK_RECIPE)
     api.train(out, tmp_path / "run", recipe=recipe)
-    assert len(api.load_model(tmp_path / "run/teacher.safetensors").description.architecture.concepts) == 7
+    assert len(api.load_model(tmp_path / "run/teacher.safetensors").description.architecture.concepts) == 7 + 2
     assert any("non-commercial" in term for term in api.load_model(tmp_path / "run").description.terms)
 
 

@@ -3,17 +3,14 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-import openpyxl
 import pytest
 from conftest import read_rows, write_lesions, write_table
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from cofida_mobile.data import Dataset, Sample, cache, read_data
-from cofida_mobile.data.diagnoses import canonical
-from cofida_mobile.data.labels import class_indices, define_task
 from cofida_mobile.data.splits import with_splits
-from cofida_mobile.data.tables import read_table
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import read_photo
 
@@ -23,37 +20,6 @@ def small(tmp_path):
     return write_lesions(tmp_path / "data", 6)
 
 
-AS_SAVED = {
-    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(";0.", ";0,"),
-    "tabs": lambda text: text.replace(",", "\t"),
-    "byte-order mark": lambda text: "\ufeff" + text,
-    "title rows": lambda text: "Lesions, 2026\n\n" + text,
-    "empty rows": lambda text: text.replace("\n", "\n,,,,,\n\n"),
-    "letter case": lambda text: text.replace("path,label", " Path , LABEL").replace("melanoma", "Melanoma "),
-    "Windows paths": lambda text: text.replace("\npatient", "\n.\\patient"),
-}
-
-
-@pytest.mark.parametrize("change", AS_SAVED.values(), ids=AS_SAVED)
-def test_a_table_as_people_save_it_reads_like_a_clean_one(small, change):
-    (other := small.with_name("other.csv")).write_text(change(small.read_text()), encoding="utf-8")
-    assert read_data(other).samples == read_data(small).samples
-
-
-def test_excel_reads_like_csv(small):
-    book, rows = openpyxl.Workbook(), read_rows(small)
-    book.active.append(["Notes"])
-    sheet = book.create_sheet()
-    for cells in [
-        ["A title"],
-        list(rows[0]),
-        *([float(cell) if cell[0].isdigit() else cell for cell in row.values()] for row in rows),
-    ]:
-        sheet.append(cells)
-    book.save(other := small.with_name("other.xlsx"))
-    assert read_data(other).samples == read_data(small).samples
-
-
 def test_every_bad_row_is_named_at_once(small):
     rows = read_rows(small)
     rows[0]["concept_dark"], rows[1]["concept_red"], rows[2]["path"] = "", "1.5", "absent.png"
@@ -61,17 +27,6 @@ def test_every_bad_row_is_named_at_once(small):
         read_data(write_table(small, rows))
     for part in ("row 2: concept_dark is empty", "row 3: concept_red is 1.5, outside 0–1", "absent.png"):
         assert part in str(error.value)
-
-
-@given(
-    st.binary(max_size=200) | st.text('path,;"\n\r\tx\0', max_size=60).map(str.encode), st.sampled_from(["csv", "xlsx"])
-)
-def test_any_bytes_give_a_table_or_a_message(tmp_path_factory, content, suffix):
-    (path := tmp_path_factory.getbasetemp() / f"fuzz.{suffix}").write_bytes(content)
-    try:
-        assert "path" in read_table(path, ["path"])[0]
-    except InputError as error:
-        assert path.name in str(error)
 
 
 def test_class_folders(small, tmp_path, capfd):
@@ -85,33 +40,6 @@ def test_class_folders(small, tmp_path, capfd):
     shutil.copy(small.parent / row["path"], folder.parent)
     with pytest.raises(InputError, match="beside them"):
         read_data(folder.parent)
-
-
-def test_milk10k_layout(small, tmp_path):
-    (photos := tmp_path / "milk" / "MILK10k_Training_Input" / "IL_1").mkdir(parents=True)
-    for name, photo in zip(["ISIC_1.JPG", "ISIC_2.jpg"], small.parent.glob("*.png"), strict=False):
-        shutil.copy(photo, photos / name)
-    metadata = [
-        {"lesion_id": "IL_1", "image_type": kind, "isic_id": name, "MONET_hair": 0.25}
-        for kind, name in (("dermoscopic", "ISIC_1"), ("clinical: close-up", "ISIC_2"))
-    ]
-    write_table(tmp_path / "milk/MILK10k_Training_Metadata.csv", metadata)
-    write_table(tmp_path / "milk/MILK10k_Training_GroundTruth.csv", [{"lesion_id": "IL_1", "NV": "0.0", "MEL": "1.0"}])
-    data = read_data(tmp_path / "milk")
-    assert [(s.label, s.domain, s.concepts) for s in data.samples] == [
-        ("melanoma", "dermoscopic", (0.25,)),
-        ("melanoma", "clinical", (0.25,)),
-    ]
-    assert "non-commercial" in data.terms[0]
-    (photos / "ISIC_2.jpg").unlink()
-    with pytest.raises(InputError, match="ISIC_2 is missing"):
-        read_data(tmp_path / "milk")
-
-
-def test_real_milk10k_has_its_fixed_split(real_data):
-    data = read_data(real_data / "milk10k")
-    assert len(data.concepts) == 7
-    assert Counter(s.split for s in data.samples if s.label == "melanoma") == {"train": 546, "val": 118, "test": 118}
 
 
 def dataset(rows):
@@ -143,29 +71,6 @@ def test_contradictions_are_caught():
     data = dataset([("nevus", "g", "a"), ("nevus", "g", "b")])
     with pytest.raises(InputError, match="two splits"):
         with_splits(data.having(replace(s, split=p) for s, p in zip(data.samples, ["train", "test"], strict=True)))
-
-
-def test_diagnoses_are_never_matched_by_substring():
-    assert {canonical(name) for name in ("MEL", " Melanoma", "melanoma (in situ)")} == {"melanoma"}
-    assert "melanoma" not in {canonical(name) for name in ("melanosis", "melanocytic nevus", "non-melanoma")}
-    with pytest.raises(InputError, match="is 'amelanotic_melanoma' a melanoma"):
-        define_task(dataset([("melanoma", None, "a"), ("amelanotic_melanoma", None, "b")]), ["melanoma"], False)
-
-
-def test_an_unknown_diagnosis_is_not_learnt_as_a_negative():
-    with pytest.raises(InputError, match="leave the label empty"):
-        define_task(dataset([("melanoma", None, "a"), (canonical("N/A"), None, "b")]), ["melanoma"], False)
-
-
-def test_data_for_another_task_is_an_error():
-    task = define_task(dataset([("melanoma", None, "a"), ("nevus", None, "b")]), ["MEL"], False)
-    assert class_indices(dataset([("bcc", None, "a"), ("melanoma", None, "b"), (None, None, "c")]), task).tolist() == [
-        0,
-        1,
-        -1,
-    ]
-    with pytest.raises(InputError, match=r"another task.*'malignant'"):
-        class_indices(dataset([("benign", None, "a"), ("malignant", None, "b")]), task)
 
 
 def test_the_cache_decodes_once_while_it_has_room(small, monkeypatch):
@@ -201,9 +106,58 @@ def test_a_lesion_with_two_labels_is_refused_and_a_group_with_two_is_named(small
         read_data(write_table(small, [row | {"lesion": 1} for row in rows]))
 
 
-@pytest.mark.parametrize("label", ["Mélanome", "mel in situ", "MM", "SSM", "malignant", "pending"])
-def test_what_might_be_a_melanoma_is_never_a_negative(label):
-    samples = tuple(Sample(Path("a.jpg"), canonical(name)) for name in ("melanoma", "nevus", "melasma", label))
-    assert define_task(Dataset(Path("t.csv"), samples[:3]), ["melanoma"], False).labels["melasma"] == "other"
-    with pytest.raises(InputError, match=canonical(label)):
-        define_task(Dataset(Path("t.csv"), samples), ["melanoma"], False)
+def in_folders(small, root, place):
+    for row in read_rows(small):
+        (path := root / place.format(**row)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(small.parent / row["path"], path)
+    return root
+
+
+def test_a_folder_for_each_lesion_is_its_group(small, tmp_path):
+    found = read_data(in_folders(small, tmp_path / "classes", "{label}/{group}/{domain}.png")).samples
+    assert {(s.digest, s.label, s.group) for s in found} == {
+        (s.digest, s.label, s.group) for s in read_data(small).samples
+    }
+
+
+def test_a_network_drives_thumbnails_are_passed_over_and_counted(small, tmp_path):
+    in_folders(small, tmp_path / "classes", "{label}/@eaDir/{path}/SYNOPHOTO_THUMB_M.png")
+    data = read_data(in_folders(small, tmp_path / "classes", "{label}/{path}"))
+    assert (len(data.samples), "3 system folders" in data.remarks[0]) == (12, True)
+
+
+def test_nothing_that_may_be_a_photo_is_dropped_unseen(small, tmp_path, run, command):
+    root = in_folders(small, tmp_path / "classes", "{label}/{path}")
+    for name in ("no suffix", "stereo.mpo"):
+        Image.open(next(root.glob("nevus/*.png"))).save(root / "nevus" / name, "JPEG")
+    (root / "nevus/raw.dng").write_bytes(b"II*\0")
+    result = command("predict", root, "--model", run)
+    assert (result.status, "of 14 flagged" in result.out, "raw.dng" in result.err) == (2, True, True)
+    (root / "scc").symlink_to(tmp_path / "unplugged")
+    with pytest.raises(InputError, match=r"scc: a link to .*unplugged"):
+        read_data(root)
+
+
+def test_an_unknown_table_beside_photos_is_not_ignored(small, tmp_path):
+    shutil.copy(small, in_folders(small, tmp_path / "download", "images/{path}") / "labels.csv")
+    with pytest.raises(InputError, match=r"could be in labels\.csv, or be folder names such as 'images'"):
+        read_data(tmp_path / "download")
+
+
+def test_two_files_of_one_name_are_an_error_unless_they_are_copies(small, tmp_path):
+    root = in_folders(small, tmp_path / "download", "images/{path}")
+    table = write_table(
+        root / "t.csv", [{"image_id": row["path"][:-4], "dx": row["label"]} for row in read_rows(small)]
+    )
+    in_folders(small, root, "backup/{path}")
+    assert [s.digest for s in read_data(table).samples] == [s.digest for s in read_data(small).samples]
+    mask = Image.open(path := root / "backup/patient0x0_clinical.png").convert("L").point(lambda v: 255 * (v < 100))
+    mask.save(path)
+    with pytest.raises(InputError, match=r"backup/patient0x0_clinical.png or .*images/patient0x0_clinical.png"):
+        read_data(table)
+
+
+def test_one_domain_or_tone_has_one_spelling(small):
+    changes = [{"domain": "clinical", "skin_tone": "IV"}, {"domain": "Clinical.", "skin_tone": "iv"}]
+    data = read_data(write_table(small, [row | changes[n % 2] for n, row in enumerate(read_rows(small))]))
+    assert {(sample.domain, sample.skin_tone) for sample in data.samples} == {("clinical", "IV")}

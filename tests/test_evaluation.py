@@ -40,7 +40,8 @@ def test_figures_at_the_threshold_agree_with_scikit_learn(run):
     classes = random.integers(2, size=300)
     scores = (0.3 * classes + 0.7 * random.random(300)).astype(np.float32)
     description = api.load_model(run).description.changed(threshold=Threshold(value=0.35))
-    got = measure(description, np.stack([1 - scores, scores], 1), classes, np.arange(300))
+    got = measure(description, np.stack([1 - scores, scores], 1), classes, np.arange(300), np.arange(300) < 30)
+    assert got.retakes == 0.1
     flagged = scores >= 0.35
     assert got.recall == pytest.approx(sklearn.recall_score(classes, flagged))
     assert got.specificity == pytest.approx(sklearn.recall_score(classes, flagged, pos_label=0))
@@ -83,6 +84,10 @@ def test_evaluate_leaves_out_the_lesions_that_shaped_the_model(run, table, tmp_p
     assert figures["domains"].keys() == {"clinical", "dermoscopic"}
     assert figures["domains"]["clinical"].keys() >= {"n", "auroc", "recall", "specificity", "accuracy", "macro_f1"}
     assert (figures["domains"]["clinical"]["n"], figures["left_out"]) == (24, 252)
+    shares, clinical = figures["diagnoses"]["clinical"], figures["domains"]["clinical"]
+    assert {name: share["n"] for name, share in shares.items()} == {"bcc": 8, "melanoma": 8, "nevus": 8}
+    assert shares["melanoma"]["value"] == clinical["recall"]
+    assert shares["bcc"]["value"] + shares["nevus"]["value"] == pytest.approx(2 - 2 * clinical["specificity"])
 
 
 def test_the_report_has_skin_tones_and_the_teachers_analyses(run, tmp_path, command):
@@ -120,11 +125,6 @@ def test_several_models_and_sets_share_a_table(run, shared_export, table, tmp_pa
     assert (tmp_path / "c.html").read_text().count("<img") == 8
 
 
-def test_a_model_from_elsewhere_says_that_its_photos_are_unknown(run, table, tmp_path, monkeypatch, command):
-    monkeypatch.setenv("COFIDA_CACHE", str(tmp_path / "another user"))
-    assert "unknown" in command("evaluate", table, "--model", shutil.copy(run / "student.safetensors", tmp_path)).err
-
-
 def test_one_class_gives_a_message_and_no_nan(run, tmp_path, command):
     table = write_lesions(tmp_path, 6, seed=1)
     write_table(table, [row for row in read_rows(table) if row["label"] == "nevus"])
@@ -139,26 +139,28 @@ def test_predict_writes_a_csv_whose_names_stay_text(run, table, tmp_path, monkey
     shutil.copy(table.parent / "patient0x0_clinical.png", "=1+1.png")
     result = command("predict", "=1+1.png", "--model", run, "--csv", "answers.csv")
     (row,) = read_rows(tmp_path / "answers.csv")
-    assert list(row) == ["path", "label", "p_other", "p_melanoma"]
+    assert list(row) == ["path", "label", "p_other", "p_melanoma", "score", "flagged", "retake", "model"]
+    assert (row["score"], row["model"]) == (row["p_melanoma"], api.load_model(run).identity)
+    assert row["flagged"] == str(row["label"] == "melanoma").lower()
     assert row["path"] == "./=1+1.png"
     assert "not for diagnosis" in result.out
     assert str(run) in result.err
 
 
-def test_predict_never_replaces_the_users_table(run, table, command):
-    before = table.read_bytes()
-    assert command("predict", table.parent, "--model", run, "--csv", table).status == 2
-    assert table.read_bytes() == before
+def test_one_bad_photo_costs_no_other_prediction(run, table, tmp_path, command):
+    first, second = sorted(table.parent.glob("*.png"))[:2]
+    (bad := tmp_path / "cut.png").write_bytes(first.read_bytes()[:300])
+    result = command("predict", first, bad, second, "--model", run, "--csv", tmp_path / "out.csv")
+    assert (result.status, str(bad) in result.err) == (2, True)
+    wanted = [(str(photo.path), f"{photo.score:.6f}") for photo in api.predict([first, second], model=run).photos]
+    assert [(row["path"], row["score"]) for row in read_rows(tmp_path / "out.csv")] == wanted
 
 
-def test_evaluate_replaces_its_own_results_and_no_other_json(run, table, tmp_path):
-    (path := tmp_path / "config.json").write_text(theirs := json.dumps({"model_type": "clip"}, indent=2))
-    with pytest.raises(api.InputError, match="name another file"):
-        api.evaluate(table, model=run, json=path)
-    assert path.read_text() == theirs
-    api.compare(table, models=run, json=tmp_path / "ours.json")
-    api.evaluate(table, model=run, json=tmp_path / "ours.json")
-    assert "domains" in json.loads((tmp_path / "ours.json").read_text())
+def test_predicts_own_table_is_read_by_predict_and_refused_by_evaluate(run, table, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(table.parent)
+    first = api.predict("patient0x0_clinical.png", model=run, csv=(out := tmp_path / "elsewhere/out.csv"))
+    assert api.predict(out, model=run).photos[0].score == first.photos[0].score
+    assert "own predictions" in command("evaluate", out, "--model", run).err
 
 
 def test_exported_files_predict_as_the_checkpoint_does(run, shared_export, table):

@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import signal
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 
 import coremltools as ct
@@ -78,10 +80,15 @@ def test_an_export_holds_what_the_design_promises(shared_export, run):
 
 def test_the_files_take_pixels_and_give_float_probabilities(shared_export):
     interpreter = Interpreter(str(shared_export / "model.tflite"))
-    (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+    (image,), (output, retake) = interpreter.get_input_details(), interpreter.get_output_details()
     assert (image["dtype"], image["shape"].tolist(), output["dtype"]) == (np.uint8, [1, 48, 48, 3], np.float32)
-    assert entries(shared_export)[-1]["audit"]["operations"]["SOFTMAX float32"] == 1
+    assert [(o["name"], o["shape"].tolist()) for o in (output, retake)] == [
+        ("probabilities", [1, 2]),
+        ("retake", [1, 6]),
+    ]
+    assert entries(shared_export)[-1]["audit"]["operations"]["SOFTMAX float32"] == 2
     description = ct.proto.Model_pb2.Model.FromString((shared_export / SPEC).read_bytes()).description
+    assert [output.name for output in description.output] == ["probabilities", "retake"]
     assert description.input[0].type.imageType.width == 48
     assert json.loads(description.metadata.userDefined["cofida_mobile"])["classes"] == ["other", "melanoma"]
 
@@ -117,6 +124,29 @@ def test_a_second_target_is_added_and_another_model_is_refused(exported, run, tm
     assert not (exported / "model.tflite").exists()
 
 
+def test_a_model_file_that_was_edited_is_not_replaced_unasked(exported, run, command):
+    (exported / "model.tflite").write_bytes(edited := (exported / "model.tflite").read_bytes() + b"labels")
+    result = command("export", "--target", "tflite", "--model", run, "--out", exported)
+    assert (result.status, "--overwrite" in result.err, (exported / "model.tflite").read_bytes()) == (2, True, edited)
+
+
+def test_a_ctrl_c_that_the_converter_swallows_still_stops_the_export(exported, run, monkeypatch, command):
+    def swallowing(model, image):
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return good(model, image)
+
+    good, before, handler = (
+        PhoneModel.forward,
+        hashes(exported),
+        signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    monkeypatch.setattr(PhoneModel, "forward", swallowing)
+    result = command("export", "--target", "coreml", "--precision", "fp32", "--model", run, "--out", exported)
+    signal.signal(signal.SIGINT, handler)
+    assert (result.status, hashes(exported)) == (130, before)
+
+
 def damage_tflite(folder, layer):
     model = flatbuffer_utils.read_model_with_mutable_tensors(str(folder / "model.tflite"))
     graph = model.subgraphs[0]
@@ -149,10 +179,15 @@ def test_damaged_weights_fail_at_their_layer(exported, run, command, target, dam
     assert {entry["verdict"] for entry in entries(exported)} == {"fail"}
 
 
+def constant(outputs, name):
+    return outputs | {name: outputs[name] * 1e-6 + 0.5}
+
+
 FAULTS = {
     "swapped channels": (lambda good, model, image: good(model, image.flip(1 if image.shape[1] == 3 else 3)), "input"),
     "wrong normalisation": (lambda good, model, image: good(model, image.float() * 0.5), "input"),
-    "constant output": (lambda good, model, image: good(model, image) * 1e-6 + 0.5, "head"),
+    "constant output": (lambda good, model, image: constant(good(model, image), "probabilities"), "head"),
+    "no retakes": (lambda good, model, image: constant(good(model, image), "retake"), "head"),
 }
 
 

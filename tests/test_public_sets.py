@@ -1,6 +1,7 @@
-"""The sets that need a registration, as small tables of the same shape."""
+"""The public sets, as small downloads of the same shape."""
 
 import shutil
+from collections import Counter
 
 import openpyxl
 import pytest
@@ -43,6 +44,9 @@ def test_derm7pt(place, tmp_path, given):
         ("FCL", "other_benign", "dermoscopic", "1"),
         ("FCL", "nevus", "dermoscopic", "2"),
     ]
+    for name, position in (("train", 1), ("valid", 2), ("test", 0)):
+        write_table(root / f"meta/{name}_indexes.csv", [{"indexes": position}])
+    assert [s.split for s in read_data(tmp_path / given).samples] == ["test", "test", "train", "train", "val"]
     write_table(root / "meta/meta.csv", [rows[0] | {"diagnosis": "melanoma (probably)"}])
     with pytest.raises(InputError, match="row 2: unknown diagnosis"):
         read_data(tmp_path / given)
@@ -56,24 +60,93 @@ def test_fitzpatrick17k_passes_over_missing_photos(place, tmp_path, capfd):
     found = [(s.label, s.skin_tone) for s in read_data(tmp_path).samples]
     assert found == [("melanoma", "5"), ("melanoma", None), ("other_benign", "2")]
     assert "passed over 1 rows" in capfd.readouterr().err
+    write_table(tmp_path / "fitzpatrick17k.csv", [rows[0] | {"qc": "3 Wrongly labelled"}, rows[1] | {"qc": ""}])
+    assert [sample.label for sample in read_data(tmp_path).samples] == [None, "melanoma"]
 
 
-def test_midas_goes_by_pathology(place, tmp_path):
-    place(tmp_path, "s-1.jpg", "s-2.jpeg", "s-3.jpg")
-    book = openpyxl.Workbook()
-    for row in [
-        ["midas_record_id", "midas_file_name", "midas_distance", "midas_path", "midas_melanoma"],
+@pytest.mark.parametrize("suffix", ["xlsx", "csv"])
+def test_midas_goes_by_pathology(place, tmp_path, suffix):
+    place(tmp_path / "images", "s-1.jpg", "s-2.jpeg", "s-3.jpg")
+    header = ["midas_record_id", "midas_file_name", "midas_distance", "midas_path", "midas_melanoma"]
+    rows = [
         [7, "s-1.jpg", "dscope", "malignant- melanoma", "no"],
         [7, "s-2.jpg", "6in", "benign-melanocytic nevus", "yes"],
         [8, "s-3.jpg", "1ft", None, None],
-    ]:
-        book.active.append(row)
-    book.save(tmp_path / "release_midas.xlsx")
-    assert [(s.label, s.domain, s.group) for s in read_data(tmp_path).samples] == [
+    ]
+    if suffix == "csv":
+        write_table(tmp_path / "release_midas.csv", [dict(zip(header, row, strict=True)) for row in rows])
+    else:
+        book = openpyxl.Workbook()
+        for row in (header, *rows):
+            book.active.append(row)
+        book.save(tmp_path / "release_midas.xlsx")
+    data = read_data(tmp_path)
+    assert [(s.label, s.domain, s.group) for s in data.samples] == [
         ("melanoma", "dermoscopic", "midas_7"),
         ("nevus", "clinical", "midas_7"),
         (None, "clinical", "midas_8"),
     ]
+    assert "MIDAS" in data.terms[0]
+
+
+def test_ddi_goes_by_its_disease(place, tmp_path):
+    place(tmp_path, "1.png", "2.png", "3.png")
+    cases = [("melanoma-in-situ", True), ("a-rare-sarcoma", True), ("seborrheic-keratosis", False)]
+    rows = [{"DDI_ID": n, "DDI_file": f"{n}.png", "malignant": m, "disease": d} for n, (d, m) in enumerate(cases, 1)]
+    write_table(tmp_path / "ddi_metadata.csv", rows)
+    assert [s.label for s in read_data(tmp_path).samples] == ["melanoma", "malignant", "benign_keratosis"]
+
+
+@pytest.mark.parametrize(
+    ("photos", "metadata", "truth"),
+    [
+        ("MILK10k_Training_Input/IL_1", "MILK10k_Training_Metadata.csv", "MILK10k_Training_GroundTruth.csv"),
+        ("images", "supplements/training_input.csv", "supplements/training_gt.csv"),
+    ],
+)
+def test_milk10k_in_both_layouts(place, tmp_path, photos, metadata, truth):
+    place(tmp_path / photos, "ISIC_1.JPG", "ISIC_2.jpg")
+    rows = [
+        {"lesion_id": "IL_1", "image_type": kind, "isic_id": name, "MONET_hair": 0.25}
+        for kind, name in (("dermoscopic", "ISIC_1"), ("clinical: close-up", "ISIC_2"))
+    ]
+    if photos == "images":
+        (tmp_path / "supplements").mkdir()
+        write_table(
+            tmp_path / "metadata.csv", [{"isic_id": row["isic_id"], "diagnosis_1": "Malignant"} for row in rows]
+        )
+    write_table(tmp_path / metadata, rows)
+    write_table(tmp_path / truth, [{"lesion_id": "IL_1", "NV": "0.0", "MEL": "1.0"}])
+    data = read_data(tmp_path)
+    assert [(s.label, s.domain, s.concepts) for s in data.samples] == [
+        ("melanoma", "dermoscopic", (0.25,)),
+        ("melanoma", "clinical", (0.25,)),
+    ]
+    assert "non-commercial" in data.terms[0]
+    (tmp_path / photos / "ISIC_2.jpg").unlink()
+    with pytest.raises(InputError, match="ISIC_2 is missing"):
+        read_data(tmp_path)
+
+
+def test_real_milk10k_has_its_fixed_split(real_data):
+    data = read_data(real_data / "milk10k")
+    assert len(data.concepts) == 7
+    assert Counter(s.split for s in data.samples if s.label == "melanoma") == {"train": 546, "val": 118, "test": 118}
+
+
+def test_an_isic_challenges_tables_are_joined(place, tmp_path):
+    place(tmp_path / "ISIC_2019_Training_Input", "ISIC_1.jpg", "ISIC_2.jpg")
+    truth = [{"image": "ISIC_1", "MEL": 1.0, "NV": 0.0}, {"image": "ISIC_2", "MEL": 0.0, "NV": 1.0}]
+    write_table(tmp_path / "ISIC_2019_Training_GroundTruth.csv", truth)
+    write_table(
+        tmp_path / "ISIC_2019_Training_Metadata.csv", [{"image": f"ISIC_{n}", "lesion_id": f"L{n}"} for n in (2, 1)]
+    )
+    data = read_data(tmp_path)
+    assert [(s.path.stem, s.label, s.group) for s in data.samples] == [
+        ("ISIC_1", "melanoma", "l1"),
+        ("ISIC_2", "nevus", "l2"),
+    ]
+    assert "ISIC" in data.terms[0]
 
 
 def test_two_sets_in_one_folder_are_not_guessed_between(place, tmp_path):

@@ -15,13 +15,13 @@ from PIL import Image
 from pydantic.alias_generators import to_camel
 from tree_sitter import Language, Parser
 
+from cofida_mobile.description import RETAKE_REASONS
 from cofida_mobile.export.device.page import WEB
 from cofida_mobile.export.device.results import Results, UnitResults
 from cofida_mobile.export.info import KEY, ModelInfo
 from cofida_mobile.export.tflite.run import read_info
 from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.imaging.photos import RESIZE_RULE
-from cofida_mobile.imaging.statistics import MEASURES, measure
 
 APPS = Path(__file__).parents[1] / "sample_app"
 KOTLIN = APPS / "android/app/src/main/kotlin/org/example/cofida"
@@ -34,7 +34,7 @@ fun main(paths: Array<String>) {
     val pixels = stretch(File(paths[1]).readBytes(), 3, 250, 40, 64)
     File(paths[2]).writeBytes(pixels)
     val info = TfliteMetadata(File(paths[0]).readBytes())["cofida_mobile"]
-    System.out.write("[$info, ${meanLightness(pixels)}, ${laplacianVariance(pixels, 64)}]".toByteArray())
+    System.out.write("$info".toByteArray())
     System.out.flush()
 }
 """
@@ -80,14 +80,15 @@ def test_the_plain_kotlin_agrees_with_python(shared_export, tmp_path):
     photo, model = Image.fromarray(random_lesions(1, 250)[0][100:140]), shared_export / "model.tflite"
     (tmp_path / "photo").write_bytes(photo.tobytes())
     (tmp_path / "Probe.kt").write_text(KOTLIN_PROBE)
-    plain = [KOTLIN / name for name in ("Resize.kt", "Retake.kt", "TfliteMetadata.kt")]
+    plain = [KOTLIN / name for name in ("Resize.kt", "TfliteMetadata.kt")]
     subprocess.run(["kotlinc", *plain, "Probe.kt", "-include-runtime", "-d", "probe.jar"], cwd=tmp_path, check=True)
     printed = subprocess.check_output(["java", "-jar", "probe.jar", model, "photo", "pixels"], cwd=tmp_path)
-    info, lightness, variance = json.loads(printed)
 
     pixels = np.fromfile(tmp_path / "pixels", np.uint8).reshape(64, 64, 3)
     assert np.abs(pixels.astype(int) - photo.resize((64, 64), Image.Resampling.BILINEAR)).max() <= 1
-    assert ModelInfo.model_validate(info) == read_info(model)
-    expected = dict(zip(MEASURES, measure(pixels), strict=True))
-    assert lightness == pytest.approx(expected["l_mean"], abs=0.2)
-    assert np.log(variance) == pytest.approx(expected["log_laplacian_variance"], abs=0.001)
+    assert ModelInfo.model_validate(json.loads(printed)) == read_info(model)
+
+
+@pytest.mark.parametrize("view", [WEB / "app.js", APPS / "ios/Sources/AnswerView.swift", KOTLIN / "CheckScreen.kt"])
+def test_each_app_has_advice_for_each_retake(view):
+    assert [reason for reason in RETAKE_REASONS if reason not in view.read_text(encoding="utf-8")] == []

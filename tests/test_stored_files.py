@@ -26,7 +26,7 @@ from cofida_mobile.calibration.survey import deployed_statistics
 from cofida_mobile.calibration.transforms import camera_transform
 from cofida_mobile.calibration.tuning.source_free import adapt
 from cofida_mobile.checkpoint import read_tensors, write_tensors
-from cofida_mobile.data.history import History
+from cofida_mobile.data.history import History, hashed
 from cofida_mobile.data.tables import read_table
 from cofida_mobile.description import Description
 from cofida_mobile.export.device.kit import Kit
@@ -86,11 +86,16 @@ def test_format_1_opens_whole(stored):
         )
     model = api.load_model(stored / "run")
     weights, text = read_tensors(model.path)
-    assert holds(model.description.model_dump(mode="json"), json.loads(text))
+    opened = model.description.model_dump(mode="json")
+    opened["task"]["labels"] = model.description.task.labels  # read, and never written again
+    assert holds(opened, json.loads(text))
     assert all(value.equal(weights[name]) for name, value in model.network.state_dict().items())
     parity = stored / "exported/parity.json"
     assert holds(Parity.parse(parity.read_text(), parity).model_dump(mode="json"), json.loads(parity.read_text()))
-    assert len(History.find(model.path, model.identity).groups["train"]) > 100
+    (history,) = (json.loads(path.read_text()) for path in stored.glob(f"run/private/history-{model.identity}.json"))
+    found = History.find(model.path, model.identity)
+    assert set(found.groups["train"]) == set(map(hashed, history["groups"]["train"])) != set()
+    assert found.photos["train"] == history["photos"]["train"]
     written = tomllib.loads((stored / "run/recipe.toml").read_text())
     assert holds(tomllib.loads(load_recipe(stored / "run/recipe.toml").to_toml()) | {"base": "mobile"}, written)
     profile = stored / "profile.json"

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import QUICK_RECIPE, read_rows, write_table
+from conftest import QUICK_RECIPE, read_rows, write_lesions, write_table
+from PIL import Image
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint
@@ -16,10 +18,11 @@ from cofida_mobile.data import Dataset, Sample, read_data
 from cofida_mobile.data.labels import define_task
 from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.models.film import Concatenation
+from cofida_mobile.models.frozen import FrozenEncoders
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.guide import concept_guide
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.protocol import choose_domains, visible
+from cofida_mobile.training.protocol import choose_domains, with_visible_labels
 from cofida_mobile.training.stages.learner import LearnerStage
 from cofida_mobile.training.stages.teacher import TeacherStage
 
@@ -44,9 +47,8 @@ def test_the_student_learns_and_carries_all_that_export_needs(run, table, recipe
     assert load_recipe(run / "recipe.toml") == load_recipe(recipe)
 
 
-def test_only_the_private_folder_names_patients(run):
-    assert not [path.name for path in run.iterdir() if path.is_file() and b"patient0" in path.read_bytes()]
-    assert any(b"patient0" in path.read_bytes() for path in (run / "private").glob("*.json"))
+def test_no_file_of_a_run_names_a_patient(run):
+    assert not [path.name for path in run.rglob("*") if path.is_file() and b"patient0" in path.read_bytes()]
     assert (run / "private").stat().st_mode & 0o077 == 0
 
 
@@ -168,7 +170,7 @@ def test_the_guide_carries_labels_across_a_shift_in_the_scores(table):
         return replace(sample, concepts=tuple(o / (1 + o) for o in odds)) if sample.domain == "clinical" else sample
 
     data = read_data(table)
-    hidden = visible(data.having(map(shifted, data.samples)), "unlabelled-target", "dermoscopic")
+    hidden = with_visible_labels(data.having(map(shifted, data.samples)), "unlabelled-target", "dermoscopic")
     photos = TrainingPhotos(hidden, define_task(hidden, ["melanoma"], False), 32)
     answers = concept_guide(photos, torch.tensor([0.5, 0.5]), 0).argmax(dim=1).numpy()
     right = answers == [sample.label == "melanoma" for sample in data.samples]
@@ -198,3 +200,45 @@ def test_running_out_of_memory_gets_a_message(table, recipe, tmp_path, monkeypat
 
 def test_only_its_owner_can_read_a_history(run):
     assert [path.stat().st_mode & 0o077 for path in run.glob("private/history-*")] == [0, 0]
+
+
+FROZEN = QUICK_RECIPE.replace('backbone = "test_resnet"', 'backbone = ["test_resnet", "test_vit"]', 1)
+
+
+def test_a_frozen_teacher_encodes_each_photo_once_and_learns_from_sets_without_concepts(table, tmp_path, monkeypatch):
+    def counting(encoders, images):
+        encoded.append(len(images))
+        return pooled(encoders, images)
+
+    encoded, pooled = [], FrozenEncoders.pooled
+    monkeypatch.setattr(FrozenEncoders, "pooled", counting)
+    bare = write_lesions(tmp_path / "bare", 20, seed=6)
+    write_table(bare, [{key: row[key] for key in ("path", "label", "group", "domain")} for row in read_rows(bare)])
+    recipe = written(tmp_path / "frozen.toml", FROZEN)
+    run = api.train([table, bare], tmp_path / "run", recipe=recipe, positive=["cancer"], every_class=True)
+    counts = api.check_data([table, bare], recipe=recipe, positive=["cancer"], every_class=True).counts
+    assert sum(encoded) == sum(count.photos for count in counts if count.split != "test")
+    assert api.distill(tmp_path / "run", [table, bare], tmp_path / "again").identity == run.identity
+    assert sum(encoded) == sum(count.photos for count in counts if count.split != "test")
+
+    task = api.load_model(run.student).description.task
+    assert (task.name, task.positive) == ("skin cancer", ("bcc", "melanoma"))
+
+
+def test_a_frozen_teacher_gives_from_pixels_what_it_gave_from_its_cache(table, tmp_path):
+    api.train(table, tmp_path, recipe=written(tmp_path / "frozen.toml", FROZEN))
+    cached = json.loads((tmp_path / "metrics.json").read_text())["validation"]["teacher"]["clinical"]
+    found = api.evaluate(table, model=tmp_path / "teacher.safetensors", split="val").domains["clinical"]
+    assert (found.auroc, found.ece) == pytest.approx((cached["auroc"], cached["ece"]), abs=1e-3)
+
+
+def test_check_counts_everything_and_trains_nothing(table, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    Image.open(table.parent / "patient0x0_clinical.png").resize((80, 80)).save(copy := tmp_path / "copy.jpg")
+    rows = [row | {"path": table.parent / row["path"], "lesion": 1, "note": ""} for row in read_rows(table)[:60]]
+    write_table(data := tmp_path / "data.csv", [*rows, rows[1] | {"path": copy, "group": "another"}])
+    out = command("train", data, "--check", "--positive", "cancer").out
+    assert re.search(r"^melanoma \(flagged\) +clinical +val +2 +2 +2$", out, re.MULTILINE)
+    for said in ("columns not used: note", f"{copy}", "melanoma 0.67 (2)", "NOT be VERIFIED"):
+        assert said in out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["copy.jpg", "data.csv"]

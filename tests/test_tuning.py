@@ -1,21 +1,26 @@
 import json
 import shutil
+from functools import cache
 from math import e, log
 
 import cv2
 import numpy as np
 import pytest
 import torch
-from conftest import TINY_RECIPE, read_rows, write_lesions, write_table
+from conftest import QUICK_RECIPE, TINY_RECIPE, read_rows, write_lesions, write_table
 from PIL import Image
 
 from cofida_mobile import api
 from cofida_mobile.calibration.appearance import Optics
 from cofida_mobile.calibration.tuning.camera_model import CameraModel
+from cofida_mobile.calibration.tuning.new_classes import place_outside_labels, with_task
 from cofida_mobile.calibration.tuning.objective import guided_loss
 from cofida_mobile.checkpoint import load_checkpoint
+from cofida_mobile.data import read_data
 from cofida_mobile.data.history import History
+from cofida_mobile.description import Task
 from cofida_mobile.imaging.generated import random_lesions
+from cofida_mobile.training.photos import TrainingPhotos
 from cofida_mobile.training.pretraining import Pretrained
 from cofida_mobile.training.stages.contrastive import multi_positive_info_nce
 
@@ -39,9 +44,9 @@ def through_camera(folder, count, seed, gains=(0.5, 0.7, 0.9)):
 
 
 @pytest.fixture(scope="module")
-def phone(tmp_path_factory):
+def phone(built_once):
     """Labelled photos from a new camera. Their folder, without the table, is the unlabelled case."""
-    return through_camera(tmp_path_factory.mktemp("phone"), 75, seed=11)
+    return built_once("phone", lambda folder: through_camera(folder, 75, seed=11)) / "lesions.csv"
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +56,7 @@ def error(tmp_path_factory, run):
     write_lesions(old, 60, seed=12)
     through_camera(new, 60, seed=12)
 
+    @cache
     def scores(folder, model):
         return np.array([photo.score for photo in api.predict(folder, model=model).photos])
 
@@ -102,6 +108,7 @@ def test_without_the_source_the_camera_is_undone_and_the_result_exports(run, pho
     assert (after.cameras, after.threshold.value, after.terms) == (("p1",), before.threshold.value, before.terms)
     assert "earlier model" in after.threshold.chosen
     assert after.ranges != before.ranges
+    assert np.mean([photo.retake is not None for photo in api.predict(phone, model=tmp_path / "run").photos]) < 0.1
     fresh = through_camera(tmp_path / "fresh", 100, seed=13)
     entry = api.export("tflite", model=tmp_path / "run", data=fresh, out=tmp_path / "out").entries[0]
     assert (entry.verdict, entry.photos.real + entry.photos.left_out) == ("pass", 200)
@@ -174,11 +181,12 @@ def test_train_and_tune_start_from_pretraining(run, table, phone, tmp_path, comm
     assert command("pretrain", table, "--model", run, "--recipe", recipe, "--out", tmp_path / "pre").status == 0
     first, last = json.loads((tmp_path / "pre/metrics.json").read_text())["epochs"]["pretraining"]
     assert last["loss"] < first["loss"]
-    for line in (["train", table], ["tune", phone, "--model", run]):
-        result = command(*line, "--start", tmp_path / "pre", "--recipe", recipe, "--out", tmp_path / line[0])
+    (quick := tmp_path / "quick.toml").write_text(QUICK_RECIPE)
+    for line in (["train", table, "--recipe", quick], ["tune", phone, "--model", run, "--recipe", recipe]):
+        result = command(*line, "--start", tmp_path / "pre", "--out", tmp_path / line[0])
         assert (result.status, "The student starts from" in result.err) == (0, True)
         assert api.load_model(tmp_path / line[0]).identity != api.load_model(run).identity
-    assert "but this run uses" in command("train", table, "--start", tmp_path / "pre", "--out", tmp_path / "x").err
+    assert "but this run trains" in command("train", table, "--start", tmp_path / "pre", "--out", tmp_path / "x").err
 
 
 def test_robustness_curves(run, table, tmp_path, command):
@@ -209,6 +217,20 @@ def test_one_held_out_positive_cannot_raise_the_threshold_and_dermoscopy_does_no
     assert tuned.threshold.value <= old.description.threshold.value
     assert not tuned.threshold.verified
     assert api.load_model(tmp_path / "run").description.calibration == old.description.calibration
+
+
+def test_a_label_that_has_no_class_still_teaches(table, tmp_path):
+    rows = [row | {"path": table.parent / row["path"]} for row in read_rows(table)[:12]]
+    data = read_data(
+        write_table(
+            tmp_path / "t.csv", [row | {"label": "benign" if row["label"] == "nevus" else "malignant"} for row in rows]
+        )
+    )
+    task = Task(classes=("bcc", "melanoma", "nevus", "vascular"), positive=("bcc", "melanoma"), cancer=True)
+    photos = TrainingPhotos(data.all_in("train"), task, 48)
+    place_outside_labels(with_task(api.load_model().student, task), photos)
+    assert photos.labelled.all()
+    assert (photos.classes < 2).tolist() == [sample.label == "malignant" for sample in data.samples]
 
 
 def test_a_sensitivity_that_nothing_can_set_is_refused(run, phone, tmp_path, command):

@@ -1,6 +1,5 @@
 """The sample app and `parity --serve`, end to end in Chromium at a phone's size."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from cofida_mobile import api
@@ -20,10 +19,8 @@ from cofida_mobile.export.device.judge import MAX_PIXEL_ERROR
 from cofida_mobile.export.device.page import WEB, page_files
 from cofida_mobile.export.device.server import serving
 from cofida_mobile.export.folder import ExportFolder
-from cofida_mobile.export.tflite.run import read_info
 from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.imaging.photos import read_photo
-from cofida_mobile.imaging.statistics import MEASURES, measure
 
 pytestmark = pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("npm")), reason="needs Chromium and npm")
 expect.set_options(timeout=60_000)
@@ -46,17 +43,14 @@ def page(browser):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, run):
+def folder(built_once, run):
     """In fp32: the tiny model's int8 form lies so near the gate's limits that a pass would be luck."""
-    out = tmp_path_factory.mktemp("web") / "exported"
-    api.export("tflite", model=run, precision="fp32", out=out)
-    return ExportFolder(out)
+    return ExportFolder(built_once("web", lambda out: api.export("tflite", model=run, precision="fp32", out=out)))
 
 
 @pytest.fixture(scope="module")
-def kit(folder):
-    api.parity_kit(folder.path, folder.path.parent / "kit")
-    return folder.path.parent / "kit"
+def kit(built_once, folder):
+    return built_once("web kit", lambda out: api.parity_kit(folder.path, out))
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +115,13 @@ def score_of(model, path, box=None):
     return model.description.task.scores(model.probabilities(pixels[None]))[0]
 
 
+def usable_photos(model, table):
+    """From the lowest score to the highest, of those that are far from a retake."""
+    paths = sorted(table.parent.glob("*_clinical.png"))[:40]
+    outputs = model.outputs(np.stack([read_photo(path, model.description.preprocessing.size) for path in paths]))
+    return [paths[index] for index in np.argsort(outputs.probabilities[:, 1]) if outputs.retake[index, 0] > 0.7]
+
+
 def pixels_in_browser(page, path, size, box=None):
     page.evaluate("document.body.append(Object.assign(document.createElement('input'), {type: 'file', id: 'probe'}))")
     page.set_input_files("#probe", path)
@@ -178,29 +179,29 @@ def test_a_model_that_does_not_load_ends_the_wait(page, folder, kit, tmp_path):
         run_parity(page, folder, kit, edited(tmp_path, "model-info.js", "NEWEST_FORMAT = 2", "NEWEST_FORMAT = 1"))
 
 
-def test_the_app_answers_as_the_package_does_and_sends_nothing(page, shared_export, kit, model):
-    images = sorted(json.loads((kit / "kit.json").read_text())["images"], key=lambda image: image["reference"][1])
+def test_the_app_answers_as_the_package_does_and_sends_nothing(page, shared_export, table, model, tmp_path):
+    low, *_, high = usable_photos(model, table)
+    (large := tmp_path / "12 MP.jpg").write_bytes(photo_files.encode(read_photo(high, 64), photo_files.FULL_SIZE, 0))
     threshold, requests, decisions = model.description.threshold.value, [], set()
     with started("app", shared_export) as (_, address):
         open_app(page, address)
         page.on("request", lambda request: requests.append(request.url))
-        for path in (kit / images[0]["file"], kit / "photos/0000.jpg", kit / images[-1]["file"]):
+        for path in (low, large, high):
             assert pick(page, path) == pytest.approx(score_of(model, path), abs=0.02)
             decisions.add(page.inner_text("#decision") == "Flagged")
     assert decisions == {True, False}
     assert float(page.inner_text("#threshold").rstrip("%")) / 100 == pytest.approx(threshold, abs=0.001)
     assert re.search(r"\d+ ms", page.inner_text("#latency"))
-    for said in ("not a diagnosis", "only for melanoma", "Other skin cancers are not flagged"):
+    for said in ("not a diagnosis", "only for melanoma", "No other disease is flagged"):
         assert said in page.inner_text(".notice")
     assert requests == []
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_the_frame_chooses_what_is_classified(app, kit, model, tmp_path):
-    images = sorted(json.loads((kit / "kit.json").read_text())["images"], key=lambda image: image["reference"][1])
-    low, high = (read_photo(kit / images[index]["file"], 200) for index in (0, -1))
+def test_the_frame_chooses_what_is_classified(app, table, model, tmp_path):
+    low, high = (read_photo(usable_photos(model, table)[index], 200) for index in (0, -1))
     Image.fromarray(np.vstack([np.hstack([low, low]), np.hstack([low, high])])).save(path := tmp_path / "four.png")
-    pick(app, path)
+    app.set_input_files("#library", path)
     app.locator("#zoom").fill("2")
     stage = app.locator("#stage").bounding_box()
     scores = []
@@ -211,45 +212,29 @@ def test_the_frame_chooses_what_is_classified(app, kit, model, tmp_path):
     assert abs(scores[1] - scores[0]) > 0.2
 
 
-def test_a_bad_photo_asks_for_a_retake_and_a_bad_file_clears_the_answer(app, model, table, tmp_path):
-    info = read_info(model.path)
-    photos = sorted(table.parent.glob("*_clinical.png"))[:9]
-    lightness = [measure(read_photo(path, info.size))[0] for path in photos]
-    good = photos[np.argsort(lightness)[4]]
-    pick(app, good)
-    expect(app.locator("#retake")).to_be_hidden()
+def test_a_bad_photo_gets_a_retake_and_no_score_and_a_bad_file_clears_the_answer(app, model, table, tmp_path):
+    good = usable_photos(model, table)[0]
     with Image.open(good) as photo:
-        spoilt = {
-            "blurred": photo.filter(ImageFilter.GaussianBlur(8)),
-            "too dark": photo.point(lambda level: level // 5),
-            "too bright": photo.point(lambda level: 205 + level // 5),
-        }
-    for said, photo in spoilt.items():
-        photo.save(tmp_path / "spoilt.png")
-        pick(app, tmp_path / "spoilt.png")
-        expect(app.locator("#retake")).to_be_visible()
-        assert said in app.inner_text("#retake")
-        assert app.inner_text("#decision") != "Not flagged"
+        photo.point(lambda level: level // 12).save(tmp_path / "too_dark.png")
+        photo.point(lambda level: 245 + level // 25).save(tmp_path / "glare.png")
+    for photo in api.predict([tmp_path / "too_dark.png", tmp_path / "glare.png"], model=model.path).photos:
+        pick(app, good)
+        app.set_input_files("#library", photo.path)
+        expect(app.locator("#decision")).to_have_text("Please retake")
+        assert {"no_lesion": "No spot"}.get(photo.retake, photo.retake.replace("_", " ")) in app.inner_text("#meaning")
+        assert not re.search(r"\d|hreshold", app.inner_text("#answer"))
     (tmp_path / "text.jpg").write_text("no photo")
     app.set_input_files("#library", tmp_path / "text.jpg")
     expect(app.locator("#error")).to_contain_text("cannot read")
     expect(app.locator("#answer")).to_be_hidden()
 
 
-def test_pixels_and_their_measures_are_pythons(app, tmp_path):
+def test_pixels_are_pythons(app, tmp_path):
     (picture,) = random_lesions(1, 192, seed=1)
     (path := tmp_path / "photo.jpg").write_bytes(photo_files.encode(picture, photo_files.kind_for(6), seed=0))
     assert np.abs(pixels_in_browser(app, path, 192) - read_photo(path, 192)).max() <= 2
     enlarged = pixels_in_browser(app, path, 64, {"x": 300, "y": 350, "width": 40, "height": 30})
     assert np.abs(enlarged - read_photo(path, 64, (300, 350, 340, 380)))[1:-1, 1:-1].max() <= 2
-    script = """async (pixels) => {
-        const { meanLightness, laplacianVariance } = await import("./retake.js");
-        return [meanLightness(pixels), Math.log(laplacianVariance(pixels, 192))];
-    }"""
-    expected = dict(zip(MEASURES, measure(picture), strict=True))
-    lightness, sharpness = app.evaluate(script, picture.ravel().tolist())
-    assert lightness == pytest.approx(expected["l_mean"], abs=0.2)
-    assert sharpness == pytest.approx(expected["log_laplacian_variance"], abs=0.001)
 
 
 def test_real_phones_files_are_prepared_as_in_python(app, real_data):

@@ -1,4 +1,4 @@
-"""Changing a student for a new camera: its weights, its int8 ranges, and what it says of itself."""
+"""Changing a student for a new camera: its weights, its int8 ranges, its retake check, and what it says of itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.post_hoc import deployed_batchnorm, statistics_of
+from cofida_mobile.training.post_hoc import deployed_batchnorm, statistics_of, with_retake_check
 from cofida_mobile.training.pretraining import Pretrained
 
 from ..appearance import Appearance
@@ -48,7 +48,7 @@ class Adaptation:
             self.retrain(student, state)
         else:
             self._undo_camera(student)
-        student = self._renew_int8(student)
+        student = with_retake_check(self._renew_int8(student), self.target)
         return student.described_as(self._deployed(student))
 
     def retrain(self, student: Student, state: Path) -> None:

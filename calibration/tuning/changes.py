@@ -21,12 +21,13 @@ class ChangedStudent(nn.Module):
     def __init__(self, student: Student) -> None:
         super().__init__()
         self.student = student.requires_grad_(False)
-        self.names = [name for name, _ in student.named_parameters()]
-        self.changes = nn.ParameterList(torch.zeros_like(weight) for weight in student.parameters())
+        self.names = [name for name, _ in student.named_parameters() if not name.startswith("retake.")]
+        self.starts = list(map(student.get_parameter, self.names))
+        self.changes = nn.ParameterList(map(torch.zeros_like, self.starts))
         self.units = nn.ParameterList(_unit(student, name) for name in self.names).requires_grad_(False)
 
     def weights(self, changes: Sequence[Tensor]) -> dict[str, Tensor]:
-        parts = zip(self.names, self.student.parameters(), self.units, changes, strict=True)
+        parts = zip(self.names, self.starts, self.units, changes, strict=True)
         return {name: start.addcmul(unit, change) for name, start, unit, change in parts}
 
     def forward(self, changes: Sequence[Tensor], pixels: Tensor) -> Output:

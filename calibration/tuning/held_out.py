@@ -85,7 +85,7 @@ class HeldOut:
     def compare(self, old: Student, new: Student, logits: Tensor) -> BeforeAfter:
         """`logits` are the new model's. A loss counts when it passes the tolerance and is hardly chance."""
         after, scores = self._measure(new, logits)
-        if old.description.task.positive != new.description.task.positive:
+        if old.description.task.name != new.description.task.name:
             return BeforeAfter(self.name, None, after, worse=False)
         before, old_scores = self._measure(old, self.logits(old))
         was, now = (auroc_by_weights(self.positive, some) for some in (old_scores, scores))
@@ -140,7 +140,8 @@ def with_threshold(
     if not thresholds:
         photos, found = usable[0]
         classes = torch.from_numpy(photos.photos.classes[photos.indices])
-        student = student.changed(calibration=fit_calibration(found[classes >= 0], classes[classes >= 0]))
+        if (classes >= 0).all():  # fitted to only some of the labels, it would take the others for rare
+            student = student.changed(calibration=fit_calibration(found, classes))
     for photos, found in usable[:1] + enough[:1]:
         thresholds.append(choose_threshold(known, photos.evidence(student, found, unseen), sensitivity))
     return student.changed(threshold=min(thresholds, key=lambda chosen: chosen.value))

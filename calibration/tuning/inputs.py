@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cofida_mobile.data import Dataset
-from cofida_mobile.data.diagnoses import canonical
+from cofida_mobile.data.diagnoses import MALIGNANT
 from cofida_mobile.data.domains import deployed_domain, is_dermoscopic
 from cofida_mobile.data.history import History
-from cofida_mobile.data.labels import class_indices, define_task
+from cofida_mobile.data.labels import class_indices, define_task, positives_among, with_negatives
 from cofida_mobile.data.splits import with_splits
 from cofida_mobile.description import Description, Task
 from cofida_mobile.errors import InputError
@@ -30,21 +30,24 @@ def of_new_camera(data: Dataset, domain: str | None, fleet: bool) -> Dataset:
     return kept
 
 
-def choose_task(data: Dataset, old: Task, positive: Sequence[str], every_class: bool) -> Task:
-    wanted = tuple(map(canonical, positive)) or old.positive
-    if every_class or wanted != old.positive:
-        return define_task(data, wanted, every_class)
+def choose_task(data: Dataset, old: Task, positive: Sequence[str], negative: Sequence[str], every_class: bool) -> Task:
+    wanted = positive or ([MALIGNANT] if old.cancer else old.positive)
+    flagged, cancer = positives_among(old.classes, wanted)
+    known = all(positives_among(old.classes, [name])[0] for name in wanted)
+    if every_class or (positive and not (known and cancer == old.cancer and set(flagged) == set(old.positive))):
+        return define_task(data, wanted, every_class, negative)
     try:
-        class_indices(data, old)
+        class_indices(with_negatives(data, old, negative), old)
     except InputError as error:
         raise InputError(
-            f"{error}. State a new task with --positive or --every-class, or ignore the labels with --unlabelled"
+            f"{error}\nOr state a new task with --positive or --every-class, or ignore the labels with --unlabelled"
         ) from None
     return old
 
 
-def target_photos(data: Dataset, history: History) -> Dataset:
+def target_photos(data: Dataset, history: History, sizes: Sequence[int]) -> Dataset:
     """Labelled photos are split 70:15:15. With no labels there is nothing to hold out."""
+    data = history.recognise(data, sizes)
     if any(sample.label for sample in data.samples):
         data = with_splits(history.with_its_splits(data))
     else:
@@ -57,10 +60,13 @@ def source_photos(data: Dataset, model: Description, task: Task, history: Histor
     class_indices(data, task)
     if not any(sample.label for sample in data.samples):
         raise InputError(f"{data.origin}: the source needs labels")
-    data = with_splits(history.with_its_splits(data))
-    shared = History.of(target.samples, "train").uses(data)
     home = next((name for name in (model.deployed_on, model.made_for) if name in data.domains), None)
-    usable = [s for s, use in zip(data.samples, shared, strict=True) if not use and home in (None, s.domain)]
+    data = data.having(sample for sample in data.samples if home in (None, sample.domain))
+    new = History.of(target.samples, "train")
+    data = with_splits(history.with_its_splits((history + new).recognise(data, [model.preprocessing.size], keep=False)))
+    shared = History.of([replace(s, digest=s.photo) for s in target.samples], "train") + new
+    taken = shared.uses(replace(data, unrelated_groups=target.unrelated_groups))
+    usable = [sample for sample, use in zip(data.samples, taken, strict=True) if not use]
     usable.sort(key=lambda sample: sample.digest)
     parts = [[s for s in usable if s.split == split][:limit] for split, limit in SOURCE_PHOTOS.items()]
     if not all(parts):

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cofida_mobile.description import Calibration, Task
+from cofida_mobile.data.labels import class_of
+from cofida_mobile.description import UNLABELLED, Calibration, Task
 from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Output, Student
@@ -30,7 +31,7 @@ def with_task(original: Student, task: Task) -> Student:
         student = student.changed(task=task, calibration=Calibration())
         last = student.classifier[-1]
         rest = next(index for index, name in enumerate(old.classes) if name not in old.positive)
-        rows = [old.classes.index(old.labels[name]) if name in old.labels else rest for name in task.classes]
+        rows = [row if (row := class_of(name, old)) is not None and row >= 0 else rest for name in task.classes]
         shared = torch.tensor([rows.count(row) for row in rows])  # classes that split one share its probability
         weight, bias = last.get_parameter("weight")[rows], last.get_parameter("bias")[rows] - shared.log()
         with torch.random.fork_rng(devices=[]):
@@ -39,13 +40,26 @@ def with_task(original: Student, task: Task) -> Student:
     return student
 
 
+def place_outside_labels(student: Student, photos: TrainingPhotos) -> None:
+    """A label such as "benign" has no class among eleven diagnoses, and yet must teach the model.
+
+    Each such training photo takes the student's likeliest class on the label's side: positive or negative.
+    """
+    if not len(outside := np.flatnonzero(photos.train & (photos.classes < UNLABELLED))):
+        return
+    task, logits = student.description.task, student.calibrated_logits(photos.outputs(student, outside).logits)
+    on_side = task.is_positive(np.arange(len(task.classes))) == photos.positive[outside, None]
+    photos.classes[outside] = np.where(on_side, logits.numpy(), -np.inf).argmax(axis=1)
+    photos.labelled[outside] = True
+
+
 def drift(student: Student, logits: Tensor, original: Student, old_logits: Tensor) -> Tensor:
     """How far the log-odds of a flag have moved from the old model's.
 
     Other classes bring other priors, and a threshold of their own, so there an offset is no fault.
     """
     old, new = original.description.task, student.description.task
-    if old.positive != new.positive:
+    if old.name != new.name:
         return logits.new_zeros(())
     moved = log_odds(student, logits) - log_odds(original, old_logits)
     return moved.square().mean() if old == new else moved.var()

@@ -11,12 +11,14 @@ from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset
 from cofida_mobile.data.cache import PhotoCache
 from cofida_mobile.data.history import History
+from cofida_mobile.data.labels import with_negatives
+from cofida_mobile.decision.threshold import support
 from cofida_mobile.description import Description, Threshold
 from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import Recipe
-from cofida_mobile.training.photos import TrainingPhotos
+from cofida_mobile.training.photos import TrainingPhotos, cached_sizes
 from cofida_mobile.training.pretraining import Pretrained
 from cofida_mobile.training.run_folder import RunFolder, inputs_of
 from cofida_mobile.utils.progress import note
@@ -30,7 +32,7 @@ from .camera_model import PHOTOS
 from .camera_simulator import CameraSimulator
 from .held_out import BeforeAfter, held_out_sets, with_threshold
 from .inputs import choose_task, of_new_camera, source_photos, target_photos
-from .new_classes import with_task
+from .new_classes import place_outside_labels, with_task
 
 Case = Literal["labelled", "unlabelled, with the source", "unlabelled, without the source"]
 MIN_PHOTOS = 10
@@ -38,13 +40,29 @@ MIN_PHOTOS = 10
 
 @dataclass(frozen=True)
 class Tuned:
+    """What `tune` made.
+
+    Attributes:
+        student, identity: The new checkpoint.
+        case: Which labels there were to learn from.
+        changed: False if the photos look like the model's own, so that its weights were left alone.
+        camera: The domain that the model is now for.
+        threshold: Its value, how it was chosen, and whether it is verified.
+        flagged: The share of the new camera's photos that are flagged, before and after.
+        comparisons: The metrics before and after, on each set of labelled photos that tuning did not learn from.
+
+    Example:
+        >>> for each in api.tune("labelled.csv", "runs/phone").comparisons:
+        ...     print(each.photos, each.before.auroc, each.after.auroc)
+    """
+
     student: Path
     identity: str
     case: Case
-    changed: bool  # False: the photos look like the model's own, so its weights were left alone
+    changed: bool
     camera: str
     threshold: Threshold
-    flagged: tuple[float, float]  # the share of the new camera's photos, before and after
+    flagged: tuple[float, float]
     comparisons: list[BeforeAfter]
 
 
@@ -56,6 +74,7 @@ def tune(
     folder: RunFolder,
     recipe: Recipe,
     positive: Sequence[str],
+    negative: Sequence[str],
     every_class: bool,
     domain: str | None,
     start: Pretrained | None,
@@ -65,9 +84,9 @@ def tune(
     old, known = model.student, model.description
     history = History.find(model.path, model.identity) + (start.history if start else History())
     data = of_new_camera(data, domain, fleet=len(profiles) > 1)
-    task = choose_task(data, known.task, positive, every_class)
-    data = target_photos(data, history)
-    source = source and source_photos(source, known, task, history, data)
+    task, size = choose_task(data, known.task, positive, negative, every_class), known.preprocessing.size
+    data = target_photos(with_negatives(data, task, negative), history, cached_sizes(size))
+    source = source and source_photos(with_negatives(source, task, negative), known, task, history, data)
     case = _choose_case(model, data, source, profiles, folder, start)
     given = data.having([*data.samples, *(source.samples if source else ())])
     settings = f"{model.identity} {start and start.identity} {task} {[p.model_dump_json() for p in profiles]}"
@@ -75,8 +94,9 @@ def tune(
     folder.check(inputs, overwrite)
     note(f"Case: {case}." + (f" Classes: {', '.join(task.classes)}." if case == "labelled" else ""))
 
-    size = known.preprocessing.size
     target = TrainingPhotos(data, task, size)
+    if case == "labelled":
+        note(support(task, target.classes[target.val], target.lesions[target.val], recipe.sensitivity))
     own = _survey(target, known)
     _check_profiles(profiles, own)
     profiles = profiles or [own]
@@ -91,6 +111,7 @@ def tune(
     simulator = CameraSimulator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
     terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
     student = with_task(old, task)
+    place_outside_labels(student, target)
     if changed:
         student = student.described_as(student.description.inheriting(*terms))
 
@@ -169,8 +190,8 @@ def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
 
 
 def _share_flagged(student: Student, cache: PhotoCache) -> float:
-    probabilities = run_network(student.probabilities, cache.each(range(min(len(cache.samples), 256)))).numpy()
-    return float(student.description.flags(probabilities).mean())
+    outputs = run_network(student.outputs, cache.each(range(min(len(cache.samples), 256))))
+    return float(student.description.flags(outputs.probabilities.numpy()).mean())
 
 
 def _losses(comparisons: list[BeforeAfter]) -> str:

@@ -3,21 +3,24 @@
 They raise `InputError` for input that cannot be used, and `CheckFailedError` when a check fails.
 """
 
-from ..errors import CheckFailedError, InputError
+from ..errors import CheckFailedError, InputError, UnreadablePhotosError
 from .cameras import calibrate, tune
 from .exporting import export, parity, parity_kit, parity_results, serve_app, serve_parity
-from .training import concepts, distill, import_classifier, pretrain, train
-from .using import compare, evaluate, load_model, predict, threshold
+from .training import check_data, concepts, distill, import_classifier, pretrain, train
+from .using import compare, evaluate, history, load_model, predict, threshold
 
 __all__ = [
     "CheckFailedError",
     "InputError",
+    "UnreadablePhotosError",
     "calibrate",
+    "check_data",
     "compare",
     "concepts",
     "distill",
     "evaluate",
     "export",
+    "history",
     "import_classifier",
     "load_model",
     "parity",
@@ -30,4 +33,4 @@ __all__ = [
     "threshold",
     "train",
     "tune",
-]  # fmt: skip
+]

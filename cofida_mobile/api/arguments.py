@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -11,15 +11,12 @@ from ..inference.locate import is_exported, locate_model, name_of
 
 if TYPE_CHECKING:
     from ..checkpoint import Checkpoint
+    from ..data import Dataset
     from ..recipe import Recipe
     from ..training.pretraining import Pretrained
+    from ..utils.results import ResultFile
 
 PathLike = Path | str
-_RESULT_OPENINGS = {
-    ".csv": (b"path,label,p_",),
-    ".json": (b'{\n  "model"', b'{\n  "models": [\n    "'),
-    ".html": (b"<!doctype html><!-- cofida-mobile -->",),
-}
 
 
 def as_paths(places: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -28,6 +25,19 @@ def as_paths(places: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def as_texts(texts: str | Sequence[str]) -> Sequence[str]:
     return [texts] if isinstance(texts, str) else texts
+
+
+def open_data(
+    data: PathLike | Sequence[PathLike],
+    relabel: Mapping[str, str] | None = None,
+    unrelated_groups: bool = False,
+    labelled: bool = True,
+) -> Dataset:
+    from ..data import read_data
+
+    if not (paths := as_paths(data)):
+        raise InputError("no data was given")
+    return read_data(paths, labelled, relabel, unrelated_groups)
 
 
 def open_pretrained(start: PathLike | None) -> Pretrained | None:
@@ -67,12 +77,13 @@ def check_sensitivity(sensitivity: float) -> None:
         raise InputError(f"the sensitivity is {sensitivity:g}; give a fraction above 0 and up to 1, such as 0.9")
 
 
-def check_result_file(path: PathLike | None, kind: str) -> None:
-    """A result replaces an earlier result, but never a file of the user's, such as their table of labels."""
-    if path and Path(path).exists():
-        with Path(path).open("rb") as file:
-            if (start := file.read(100)) and not start.startswith(_RESULT_OPENINGS[kind]):
-                raise InputError(f"{path}: exists, and is not a {kind} result of this command; name another file")
+def result_file(
+    path: PathLike | None, overwrite: bool, *inputs: PathLike | Sequence[PathLike] | None
+) -> ResultFile | None:
+    from ..utils.results import ResultFile
+
+    places = [place for given in inputs if given for place in as_paths(given)]
+    return ResultFile(Path(path), overwrite, places) if path else None
 
 
 def check_free(out: PathLike, overwrite: bool) -> None:

@@ -8,10 +8,12 @@ import warnings
 
 from ..errors import CheckFailedError, InputError
 from ..utils.allocator import collect_seldom, keep_freed_memory
+from ..utils.interrupts import remembering_interrupts
+from ..utils.scratch import remove_abandoned
 from . import cameras, commands, exporting  # noqa: F401 (importing them registers their commands)
 from .app import app
 
-INTERRUPTED = 130  # the status that Typer gives Ctrl-C
+INTERRUPTED = 130  # 128 + SIGINT, as shells report it
 
 
 def main() -> None:
@@ -25,11 +27,12 @@ def main() -> None:
     keep_freed_memory()
     collect_seldom()
     try:
-        app()
-    except SystemExit as stop:
-        if stop.code == INTERRUPTED:
-            print("Interrupted. Earlier results are intact, and the same command resumes a run.", file=sys.stderr)
-        raise
+        remove_abandoned()
+        with remembering_interrupts():
+            app()
+    except KeyboardInterrupt:
+        print("Interrupted. Earlier results are intact, and the same command resumes a run.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not re.search("out of memory|can't allocate memory", str(error)):
             raise  # PyTorch says it in those words, on a GPU and on the CPU

@@ -7,7 +7,21 @@ from typer import Argument, Option
 
 from .. import api
 from . import show
-from .app import EveryClass, Model, Overwrite, Positive, RecipeName, RunOut, Start, app, labels
+from .app import (
+    EveryClass,
+    Model,
+    Negative,
+    Overwrite,
+    Positive,
+    RecipeName,
+    Relabel,
+    RunOut,
+    Start,
+    UnrelatedGroups,
+    app,
+    labels,
+    meanings,
+)
 
 
 @app.command()
@@ -38,6 +52,9 @@ def tune(
     source: Annotated[Path | None, Option(help="The labelled data that the model was trained on.")] = None,
     recipe: RecipeName = "mobile",
     positive: Positive = None,
+    negative: Negative = None,
+    relabel: Relabel = None,
+    unrelated_groups: UnrelatedGroups = False,
     every_class: EveryClass = False,
     unlabelled: Annotated[bool, Option("--unlabelled", help="Ignore labels, such as a phone's folder names.")] = False,
     domain: Annotated[str | None, Option(help="The new camera's domain, in a table that has several.")] = None,
@@ -56,6 +73,9 @@ def tune(
         source=source,
         recipe=recipe,
         positive=labels(positive),
+        negative=labels(negative),
+        relabel=meanings(relabel),
+        unrelated_groups=unrelated_groups,
         every_class=every_class,
         unlabelled=unlabelled,
         domain=domain,

@@ -11,26 +11,35 @@ from . import show
 from .app import (
     AnyModel,
     Data,
+    DataSets,
     EveryClass,
     Model,
+    Negative,
     Overwrite,
+    OverwriteResults,
     Positive,
     RecipeName,
+    Relabel,
     RunOut,
     Sensitivity,
     Start,
+    UnrelatedGroups,
     app,
     labels,
+    meanings,
 )
 
 
 @app.command()
 def train(
-    data: Data,
-    out: RunOut,
+    data: DataSets,
+    out: Annotated[Path | None, Option(help="The run's folder. Repeat the command to resume it.")] = None,
+    check: Annotated[bool, Option("--check", help="Read and count the data, and train nothing.")] = False,
     recipe: RecipeName = "mobile",
     protocol: Annotated[Protocol, Option(help="Whether the target domain's labels may be used.")] = "all-labels",
     positive: Positive = None,
+    negative: Negative = None,
+    relabel: Relabel = None,
     every_class: EveryClass = False,
     sensitivity: Sensitivity = None,
     source_domain: Annotated[str | None, Option(help="The labelled domain. Default: dermoscopic.")] = None,
@@ -38,39 +47,55 @@ def train(
     start: Start = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a concept-guided teacher, then an image-only student."""
-    run = api.train(
+    """Train a concept-guided teacher, then an image-only student. By default it flags melanoma."""
+    options: dict = {
+        "recipe": recipe,
+        "protocol": protocol,
+        "positive": labels(positive) or ["melanoma"],
+        "negative": labels(negative),
+        "relabel": meanings(relabel),
+        "every_class": every_class,
+        "sensitivity": sensitivity,
+        "source_domain": source_domain,
+        "target_domain": target_domain,
+        "start": start,
+    }
+    if check:
+        show.summary(api.check_data(data, **options))
+    elif out:
+        show.run(api.train(data, out, overwrite=overwrite, **options))
+    else:
+        raise api.InputError("name the run's folder with --out, or only look at the data with --check")
+
+
+@app.command()
+def distill(
+    teacher: Annotated[Path, Argument(help="A teacher's checkpoint, or its run's folder.")],
+    data: DataSets,
+    out: RunOut,
+    recipe: Annotated[str | None, Option(help="mobile, paper or a TOML file. Default: the teacher's.")] = None,
+    relabel: Relabel = None,
+    unrelated_groups: UnrelatedGroups = False,
+    sensitivity: Sensitivity = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Distil another student from a trained teacher."""
+    run = api.distill(
+        teacher,
         data,
         out,
         recipe=recipe,
-        protocol=protocol,
-        positive=labels(positive) or ["melanoma"],
-        every_class=every_class,
+        relabel=meanings(relabel),
+        unrelated_groups=unrelated_groups,
         sensitivity=sensitivity,
-        source_domain=source_domain,
-        target_domain=target_domain,
-        start=start,
         overwrite=overwrite,
     )
     show.run(run)
 
 
 @app.command()
-def distill(
-    teacher: Annotated[Path, Argument(help="A teacher's checkpoint, or its run's folder.")],
-    data: Data,
-    out: RunOut,
-    recipe: Annotated[str | None, Option(help="mobile, paper or a TOML file. Default: the teacher's.")] = None,
-    sensitivity: Sensitivity = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Distil another student from a trained teacher."""
-    show.run(api.distill(teacher, data, out, recipe=recipe, sensitivity=sensitivity, overwrite=overwrite))
-
-
-@app.command()
 def pretrain(
-    data: Data,
+    data: DataSets,
     out: RunOut,
     recipe: RecipeName = "mobile",
     model: Annotated[Path | None, Option(help="Start from this checkpoint's backbone, not the recipe's.")] = None,
@@ -97,7 +122,7 @@ def concepts(
 
 @app.command()
 def evaluate(
-    data: Annotated[list[Path], Argument(help="Public sets' folders, folders of class subfolders, or tables.")],
+    data: DataSets,
     model: Annotated[
         list[Path] | None,
         Option(help="A checkpoint, a run, a .tflite or an .mlpackage; repeat it for seeds. Default: the starter."),
@@ -107,9 +132,20 @@ def evaluate(
     report: Annotated[Path | None, Option(help="Also write an HTML report to this file.")] = None,
     robustness: Annotated[bool, Option("--robustness", help="Also measure under five degradations.")] = False,
     teacher: Annotated[Path | None, Option(help="The model's teacher or run, for four analyses in the report.")] = None,
+    relabel: Relabel = None,
+    unrelated_groups: UnrelatedGroups = False,
+    overwrite: OverwriteResults = False,
 ) -> None:
     """Measure models on labelled photos."""
-    options: dict = {"split": split, "json": json, "report": report, "robustness": robustness}
+    options: dict = {
+        "split": split,
+        "json": json,
+        "report": report,
+        "robustness": robustness,
+        "relabel": meanings(relabel),
+        "unrelated_groups": unrelated_groups,
+        "overwrite": overwrite,
+    }
     if len(data) == 1 and len(model or ()) <= 1:
         show.evaluation(api.evaluate(data[0], model=model[0] if model else None, teacher=teacher, **options))
     elif teacher:
@@ -123,24 +159,51 @@ def predict(
     photos: Annotated[list[Path], Argument(help="Photos, folders of them, or tables.")],
     model: AnyModel = None,
     csv: Annotated[Path | None, Option(help="Write the predictions to this file.")] = None,
+    overwrite: OverwriteResults = False,
 ) -> None:
-    """Classify photos."""
-    show.predictions(api.predict(photos, model=model, csv=csv), csv)
+    """Decide for each photo: retake, flagged or not flagged."""
+    try:
+        show.predictions(api.predict(photos, model=model, csv=csv, overwrite=overwrite), csv)
+    except api.UnreadablePhotosError as error:
+        show.predictions(error.predictions, csv)
+        raise
 
 
 @app.command()
 def threshold(
     data: Data,
-    sensitivity: Annotated[float, Option(help="The recall to reach, such as 0.95.")],
     out: Annotated[Path, Option(help="The new checkpoint.")],
+    sensitivity: Annotated[float | None, Option(help="The recall to reach. Default: the model's, or 0.9.")] = None,
     model: Model = None,
+    positive: Positive = None,
     domain: Annotated[str | None, Option(help="Whose photos to use. Default: the model's target domain.")] = None,
     held_out: Annotated[
         bool, Option("--held-out", help="For a model without a history: none of these photos trained it.")
     ] = False,
+    relabel: Relabel = None,
+    unrelated_groups: UnrelatedGroups = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Copy a checkpoint with its threshold set for a sensitivity."""
-    show.threshold(
-        *api.threshold(data, sensitivity, out, model=model, domain=domain, held_out=held_out, overwrite=overwrite)
+    """Copy a checkpoint with its threshold set for a sensitivity, or for other positive classes."""
+    checkpoint, metrics = api.threshold(
+        data,
+        sensitivity,
+        out,
+        model=model,
+        positive=labels(positive),
+        domain=domain,
+        held_out=held_out,
+        relabel=meanings(relabel),
+        unrelated_groups=unrelated_groups,
+        overwrite=overwrite,
     )
+    show.threshold(checkpoint, metrics)
+
+
+@app.command()
+def history(
+    model: Annotated[Path, Argument(help="A checkpoint, a run's folder, a .tflite or an .mlpackage.")],
+    out: Annotated[Path | None, Option(help="The folder to write to. Default: the model's.")] = None,
+) -> None:
+    """Write the record of the photos that a model has seen, for `evaluate` on another machine."""
+    print(f"Wrote {api.history(model, out=out)}. Keep it beside the model, and do not publish it.")

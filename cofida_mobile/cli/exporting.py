@@ -1,5 +1,6 @@
 """The commands that get a model onto a phone."""
 
+import signal
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -70,5 +71,6 @@ def parity(
 @app.command("app")
 def sample_app(folder: Folder, lan: Lan = False, port: Port = 0) -> None:
     """Serve the sample web app with an export's model. Photos never leave the browser."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # here Ctrl-C is the normal end
     with suppress(KeyboardInterrupt):
         api.serve_app(folder, lan=lan, port=port, on_ready=partial(show_device.invitation, lan=lan, then="Serving"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
     from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
     from ..export.parity.results import Parity
-    from ..inference.predict import Predictions
+    from ..inference.predict import Prediction, Predictions
     from ..training.pipeline import Run
+    from ..training.summary import Summary
 
 _MAIN_METRICS = ("auroc", "recall", "specificity", "accuracy", "macro_f1")
 _INTERVALS = "In brackets: 95% intervals, by a bootstrap over lesions or patients."
@@ -32,16 +34,31 @@ def run(result: Run) -> None:
     _metrics(result.validation)
 
 
+def summary(result: Summary) -> None:
+    rows = (
+        [c.name + " (flagged)" * (c.name in result.task.positive), c.domain, c.split]
+        + [str(count or "-") for count in (c.photos, c.lesions, c.patients)]
+        for c in result.counts
+    )
+    table(["class", "domain", "split", "photos", "lesions", "patients"], rows)
+    for heading, lines in (("Passed over or noted", result.remarks), ("Copies", [*map(" = ".join, result.copies)])):
+        print(f"\n{heading}:" if lines else f"\n{heading}: none.", *lines, sep="\n  ")
+    print("", *result.announcement(), "Nothing was trained.", sep="\n")
+
+
 def evaluation(result: Evaluation) -> None:
     print(
-        f"Model {result.model} ({result.protocol} protocol) flags {' or '.join(result.positive)} "
+        f"Model {result.model} ({result.protocol} protocol) flags {result.task} "
         f"at {result.threshold:.4f}. Split: {result.split}."
     )
     _if_not_verified(result)
     _metrics(result.domains, every_metric=True)
+    for domain, shares in result.diagnoses.items():
+        print(f"\nBy diagnosis, on {domain}:")
+        table(["diagnosis", "photos", "flagged"], ([name, str(s.n), str(s)] for name, s in shares.items()))
     for domain, tones in result.skin_tones.items():
         print(f"\nBy skin tone, on {domain}:")
-        _table_of(tones, "tone", _MAIN_METRICS[:3])
+        _table_of(tones, "tone", (*_MAIN_METRICS[:3], "retakes"))
     for domain, curves in result.robustness.items():
         print(f"\nRobustness on {domain}:")
         _metrics(
@@ -55,7 +72,7 @@ def comparison(result: Comparison) -> None:
 
     first = result.evaluations[0]
     protocols = ", ".join(dict.fromkeys(evaluation.protocol for evaluation in result.evaluations))
-    print(f"Flagging {' or '.join(first.positive)} at each model's threshold ({protocols}). Split: {first.split}.")
+    print(f"Flagging {first.task} at each model's threshold ({protocols}). Split: {first.split}.")
     table(["data", "domain", "model", "photos", "positive", *TITLES.values()], result.rows())
     print(_INTERVALS)
     if unverified := dict.fromkeys(each.title for each in result.evaluations if not each.threshold_verified):
@@ -100,14 +117,24 @@ def threshold(checkpoint: Checkpoint, metrics: Metrics) -> None:
 
 
 def predictions(result: Predictions, csv: Path | None) -> None:
-    task = " or ".join(result.positive)
     if not csv:
-        rows = ([photo.label, f"{photo.score:.4f}", str(photo.path)] for photo in result.photos)
-        table(["label", f"p({task})", "photo"], rows)
-    flagged = sum(photo.flagged for photo in result.photos)
-    print(f"{flagged} of {len(result.photos)} flagged at {result.threshold:.4f}." + (f" Wrote {csv}" if csv else ""))
+        table(["decision", "score", "likeliest", "photo"], map(_prediction, result.photos))
+    counts = Counter(photo.decision for photo in result.photos)
+    print(
+        f"{counts['flagged']} of {len(result.photos)} flagged at {result.threshold:.4f}"
+        + (f"; {counts['retake']} to retake." if result.checks_photos else ". This model has no retake check.")
+        + (f" Wrote {csv}" if csv else "")
+    )
     _if_not_verified(result)
-    print(f"Only {task} is flagged, and no other disease. A research tool: not for diagnosis.")
+    print(f"Only {result.task} is flagged, and no other disease. A research tool: not for diagnosis.")
+
+
+def _prediction(photo: Prediction) -> list[str]:
+    """The score of a photo that needs a retake means nothing, so it is not shown."""
+    if photo.retake:
+        return ["retake", "-", f"({photo.retake.replace('_', ' ')})", str(photo.path)]
+    likeliest = ", ".join(f"{name} {share:.0%}" for name, share in Counter(photo.probabilities).most_common(3))
+    return [photo.decision, f"{photo.score:.4f}", likeliest, str(photo.path)]
 
 
 def parity(result: Parity, folder: Path | None = None) -> None:
@@ -118,7 +145,9 @@ def parity(result: Parity, folder: Path | None = None) -> None:
     table(["", *(entry.title for entry in entries)], rows)
     for line in dict.fromkeys(f"{entry.file}: {remark}" for entry in entries for remark in entry.remarks()):
         print(line)
-    print(f"Flag {' or '.join(result.positive)} at {result.threshold:.4f} or more, as the file's metadata says.")
+    print(
+        f"Flag where p({' + '.join(result.positive)}) is {result.threshold:.4f} or more, as the file's metadata says."
+    )
     _if_not_verified(result)
     for term in result.terms:
         print(term)

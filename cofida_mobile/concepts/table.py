@@ -11,6 +11,7 @@ from ..data import Dataset, Sample
 from ..data.plain_table import BOX, CONCEPT, TERMS_SEPARATOR
 from ..errors import CheckFailedError
 from ..reporting.spreadsheets import path_cell, text_cell, to_csv
+from ..utils.progress import note
 
 
 class Scorer(Protocol):
@@ -23,9 +24,22 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class Scored:
+    """The table that `concepts` wrote.
+
+    Attributes:
+        path: The table.
+        names: The concepts that were scored. Those that the data already had are kept, and are not among them.
+        scores: Photos × names, in the order of the table's rows.
+        terms: The terms of use that come with the scores.
+
+    Example:
+        >>> scored = api.concepts("lesions.csv", "scored.csv")
+        >>> print(dict(zip(scored.names, scored.scores.mean(axis=0))))
+    """
+
     path: Path
     names: tuple[str, ...]
-    scores: NDArray  # photos × names, in the order of the table's rows
+    scores: NDArray
     terms: tuple[str, ...]
 
 
@@ -34,6 +48,10 @@ def score(scorer: Scorer, data: Dataset, out: Path) -> tuple[Scored, str]:
     scores = scorer.scores(data.samples)
     if not ((scores >= 0) & (scores <= 1)).all():
         raise CheckFailedError("the scorer's predictions are not numbers; its model is damaged")
+    fresh = [index for index, name in enumerate(scorer.names) if name not in data.concepts]
+    names, scores = tuple(scorer.names[index] for index in fresh), scores[:, fresh]
+    if data.concepts:
+        note(f"Kept the scores that the data has: {', '.join(data.concepts)}.")
     terms = tuple(dict.fromkeys([*data.terms, *scorer.terms]))
     columns = {
         "path": [
@@ -42,12 +60,11 @@ def score(scorer: Scorer, data: Dataset, out: Path) -> tuple[Scored, str]:
         ],
         **{
             name: [text_cell(getattr(sample, name) or "") for sample in data.samples]
-            for name in ("label", "group", "domain", "split", "skin_tone")
+            for name in ("label", "group", "lesion", "domain", "split", "skin_tone")
         },
         **{name: [f"{s.box[side]:g}" if s.box else "" for s in data.samples] for side, name in enumerate(BOX)},
-        **{CONCEPT + name: [f"{value:.4f}" for value in row] for name, row in zip(scorer.names, scores.T, strict=True)},
+        **{CONCEPT + name: [repr(s.concepts[at]) for s in data.samples] for at, name in enumerate(data.concepts)},
+        **{CONCEPT + name: [f"{value:.4f}" for value in row] for name, row in zip(names, scores.T, strict=True)},
         "terms": [text_cell(TERMS_SEPARATOR.join(terms))] * len(scores),
     }
-    return Scored(out, scorer.names, scores, terms), to_csv(
-        {name: cells for name, cells in columns.items() if any(cells)}
-    )
+    return Scored(out, names, scores, terms), to_csv({name: cells for name, cells in columns.items() if any(cells)})

@@ -1,56 +1,38 @@
-"""One name for each diagnosis. Spellings are listed whole: "melanosis" is no melanoma."""
+"""What a label means, by the table in diagnoses.toml."""
 
-import re
-import unicodedata
-from functools import lru_cache
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
 
-MELANOMA = "melanoma"
+from .names import plain
 
-_SPELLINGS = {
-    MELANOMA: (
-        "mel", "melanomas", "malignant melanoma", "melanoma in situ", "in situ melanoma", "invasive melanoma",
-        "melanoma invasive", "melanoma metastasis", "nodular melanoma", "superficial spreading melanoma",
-        "acral lentiginous melanoma", "lentigo maligna", "lentigo maligna melanoma",
-    ),
-    "nevus": ("nv", "nev", "nevi", "naevus", "naevi", "melanocytic nevus", "melanocytic nevi"),
-    "bcc": ("basal cell carcinoma",),
-    "scc": ("sccka", "squamous cell carcinoma"),
-    "actinic_keratosis": ("akiec", "ack", "ak"),
-    "benign_keratosis": ("bkl", "sek", "seborrheic keratosis", "seborrhoeic keratosis"),
-    "dermatofibroma": ("df",),
-    "vascular": ("vasc", "vascular lesion"),
-    "inflammatory": ("inf",),
-    "other_benign": ("ben oth",),
-    "other_malignant": ("mal oth",),
-}  # fmt: skip
+MELANOMA, MALIGNANT, BENIGN, INDETERMINATE = "melanoma", "malignant", "benign", "indeterminate"
 
-DIAGNOSES = frozenset(_SPELLINGS)
-# No diagnoses, but enough to know that a lesion is not a melanoma.
-NOT_MELANOMA = frozenset({"benign", "other", "non_melanoma", "not_melanoma", "nonmelanoma", "melanosis"})
-
-NO_DIAGNOSIS = frozenset({
-    "unknown", "unlabelled", "unlabeled", "n/a", "#n/a", "na", "nan", "null", "?", "-",
-    "pending", "tbd", "unclear", "uncertain", "indeterminate", "inconclusive", "not_known",
-})  # fmt: skip
-# The word in other languages, its usual abbreviations, and wider words that would cover it.
-_NEAR_MELANOMA = re.compile(
-    r"m[eé]l[aá]n[oô]m|меланом|(^|_)(mel|mm|mis|ssm|lmm?|alm)(_|$)|^(malignant|cancer|suspicious)$"
+_TABLE = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+_SPELLINGS, _SUBTYPES = (
+    {plain(other): name for name, entry in _TABLE.items() for other in (name, *entry.get(kind, ()))}
+    for kind in ("spellings", "subtypes")
 )
+_KNOWN = _SPELLINGS | _SUBTYPES
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[\s_,.()-]+", "_", text.casefold()).strip("_") if re.search(r"[^\W\d]", text) else text.strip()
-
-
-_NAMES = {_plain(spelling): name for name, spellings in _SPELLINGS.items() for spelling in spellings}
-
-
-@lru_cache(maxsize=4096)
 def canonical(label: str) -> str:
-    """Our name for a known diagnosis; any other label in lower case, with underscores between words."""
-    plain = _plain(unicodedata.normalize("NFC", label))
-    return _NAMES.get(plain, plain)
+    """Our name for a known spelling; any other label in lower case, with underscores between words."""
+    return _SPELLINGS.get(plain(label), plain(label))
 
 
-def might_be_melanoma(name: str) -> bool:
-    return name not in NOT_MELANOMA and bool(_NEAR_MELANOMA.search(name))
+def diagnosis_of(label: str) -> str | None:
+    """The entry of the table that the label is a spelling or subtype of."""
+    return _KNOWN.get(plain(label))
+
+
+def is_malignant(label: str) -> bool | None:
+    """None where we cannot tell."""
+    return _TABLE.get(diagnosis_of(label) or "", {}).get("malignant")
+
+
+def nearest(label: str) -> list[str]:
+    """Known diagnoses with a name like this one, to suggest. Never to decide by."""
+    words = [word for word in label.split("_") if word in _SPELLINGS]
+    alike = [*get_close_matches(label, _KNOWN, cutoff=0.7), *words]
+    return [name for name in dict.fromkeys(_KNOWN[name] for name in alike) if name != label][:3]

@@ -1,109 +1,121 @@
-"""A user's own table: `path`, and optionally label, group, domain, split, skin tone, box and concepts."""
+"""A user's own table: the photos, and optionally label, patient, domain, split, skin tone, box and concepts."""
 
 import os
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 from ..errors import InputError
 from ..imaging.photos import SUFFIXES, Box
-from ..utils.progress import note
-from .diagnoses import canonical
-from .folders import path_finder
+from .columns import PHOTO, Columns
+from .diagnoses import diagnosis_of
+from .finding import MissingPhotoError, PhotoFinder, path_finder
 from .samples import DEFAULT_DOMAIN, Dataset, Sample
 from .splits import SPLIT_NAMES
-from .tables import Row, parse_rows, read_table
+from .tables import Row, Table, parse_rows, read_table
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
-COLUMNS = ("path", "label", "group", "domain", "split", "skin_tone", "lesion", "lesion_id", "terms", *BOX)
 CONCEPT = "concept_"
 TERMS_SEPARATOR = " | "
+PHOTO_COLUMNS = tuple(chain.from_iterable(PHOTO))
 _NAMING = "Name the photos' column 'path', the diagnoses' 'label', and the patients' or lesions' 'group'"
-_GROUP_LOOKALIKES = ("patient", "patient_id")
+_PROBED_ROWS = 50
 
 
-def read(table: Path) -> Dataset:
-    if table.suffix.lower() in SUFFIXES:
-        raise InputError(f"{table}: one photo is no data set; give a folder or a table")
-    columns, rows = read_table(table, ["path"], _NAMING)
-    concepts = sorted(name for name in columns if name.startswith(CONCEPT))
-    unused = [name for name in columns if name not in COLUMNS and name not in concepts]
-    if "group" not in columns and (lookalikes := [name for name in unused if name in _GROUP_LOOKALIKES]):
-        raise InputError(
-            f"{table}: has {lookalikes[0]!r} but no 'group' column; rename it, or one patient's photos "
-            "could land on both sides of the split"
-        )
-    if unused:
-        note(f"{table}: columns not used: {', '.join(unused)}" + ("" if "label" in columns else f". {_NAMING}"))
-    find = _finder(table, [row["path"] for row in rows])
-    samples, problems = parse_rows(rows, lambda row: _sample(row, find, "domain" in columns, concepts))
-    terms = dict.fromkeys(term for row in rows for term in row["terms"].split(TERMS_SEPARATOR) if term)
-    names = tuple(name.removeprefix(CONCEPT) for name in concepts)
-    return Dataset.of(table, samples, problems + _lesions_with_two_labels(table, rows), names, tuple(terms))
+def read(path: Path, labelled: bool) -> Dataset:
+    if path.suffix.lower() in SUFFIXES:
+        raise InputError(f"{path}: one photo is no data set; give a folder or a table")
+    return from_table(read_table(path, [PHOTO_COLUMNS], _NAMING), labelled)
 
 
-def _finder(table: Path, paths: list[str]) -> Callable[[str], Path]:
-    """Paths start at the table; or, where none is there, in the one folder beside it that holds them all."""
+def from_table(table: Table, labelled: bool, find: Callable[[str], Path] | None = None) -> Dataset:
+    columns = Columns.of(table, labelled)
+    concepts = sorted(name for name in table.columns if name.startswith(CONCEPT))
+    find = find or _finder(table.path, [row[columns.photo] for row in table.rows])
+    has_domains = "domain" in table.columns
+    parsed, problems = parse_rows(table.rows, lambda row: (row, _sample(row, columns, find, has_domains, concepts)))
+    contradictions, remarks = _lesions_with_two_labels(table.path, parsed)
 
-    def present(find: Callable[[str], Path], path: str) -> bool:
-        try:
-            return find(path).is_file()
-        except (ValueError, OSError):
-            return False
-
-    beside, paths = path_finder(table.parent), list(filter(None, paths))
-    if len(paths) < 2 or any(present(beside, path) or Path(path).anchor or ":" in path for path in paths):
-        return beside
-    finders = {folder: path_finder(folder) for folder in table.parent.iterdir() if os.path.isdir(folder)}  # noqa: PTH112
-    match [folder for folder, find in finders.items() if all(present(find, path) for path in paths)]:
-        case [folder]:
-            note(f"{table}: its photos are those in {folder}")
-            return finders[folder]
-    raise InputError(
-        f"{table}: none of its photos, such as {paths[0][:100]}, is in {table.parent.resolve()}, and no single folder "
-        "there has them all; give paths relative to the table"
+    used = {columns.photo, columns.skin_tone, *columns.labels, *columns.patients, *columns.lesions, *concepts, *BOX}
+    if unused := [name for name in table.columns if name not in (*used, "domain", "split", "terms")]:
+        advice = f". {_NAMING}" if labelled and not columns.labels else ""
+        remarks.append(f"{table.path}: columns not used: {', '.join(unused)}{advice}")
+    if columns.labels and (unlabelled := sum(not sample.label for _, sample in parsed)):
+        remarks.append(f"{table.path}: {unlabelled} rows have no diagnosis")
+    return Dataset(
+        table.path,
+        tuple(sample for _, sample in parsed),
+        concepts=tuple(name.removeprefix(CONCEPT) for name in concepts),
+        terms=tuple(dict.fromkeys(term for row in table.rows for term in row["terms"].split(TERMS_SEPARATOR) if term)),
+        remarks=(*table.remarks, *remarks, *(find.remarks() if isinstance(find, PhotoFinder) else ())),
+        problems=(*problems, *contradictions),
     )
 
 
-def _lesion(row: Row) -> str:
-    return (row["lesion"] or row["lesion_id"]).casefold()
+def _finder(table: Path, names: list[str]) -> Callable[[str], Path]:
+    """Paths start at the table. Where none is there, they are sought below it, and then from the folders above."""
+
+    def present(find: Callable[[str], Path], name: str) -> bool:
+        try:
+            return os.path.isfile(find(name))  # noqa: PTH113 (Path.is_file raises on too long a name)
+        except MissingPhotoError:
+            return False
+        except ValueError:  # it is there twice, or is no path: its row will say so
+            return True
+
+    beside, names = path_finder(table.parent), list(filter(None, names))
+    if not names or any(Path(name).anchor or present(beside, name) for name in names):
+        return beside
+    below = PhotoFinder(table.parent)
+    if any(present(below, name) for name in names):
+        return below
+    # `predict` writes paths as it was given them, wherever its table goes.
+    for find in map(path_finder, [Path(), *table.resolve().parents]):
+        if any(present(find, name) for name in names[:_PROBED_ROWS]):
+            return find
+    raise InputError(
+        f"{table}: none of its photos, such as {names[0][:100]}, is in or below {table.parent.resolve()}; "
+        "give paths relative to the table"
+    )
 
 
-def _lesions_with_two_labels(table: Path, rows: list[Row]) -> list[str]:
-    """A group may be a patient with several lesions, so only a stated lesion with two labels is surely a mistake."""
-    first: dict[tuple[str, str], Row] = {}
+def _lesions_with_two_labels(table: Path, parsed: list[tuple[Row, Sample]]) -> tuple[list[str], list[str]]:
+    """Problems and remarks. A group may be a patient with several lesions, so only a lesion with two is a mistake."""
+    first: dict[tuple[str | None, str | None], str] = {}
     problems, groups = [], {}
-    for row in rows:
-        if row["label"] and any(key := (row["group"].casefold(), _lesion(row))):
-            earlier = first.setdefault(key, row)
-            if canonical(earlier["label"]) != canonical(row["label"]):
-                if _lesion(row):
-                    problems.append(f"{row.where}: {row['label']!r}, but {earlier['label']!r} for that lesion before")
+    for row, sample in parsed:
+        if sample.label and sample.group:
+            earlier = first.setdefault((sample.group, sample.lesion), sample.label)
+            if earlier != sample.label and (diagnosis_of(earlier) or earlier) != diagnosis_of(sample.label):
+                if sample.lesion:
+                    problems.append(f"{row.where}: {sample.label!r}, but {earlier!r} for that lesion before")
                 else:
-                    groups[row["group"]] = f"{row['group']} ({earlier['label']}, {row['label']})"
-    if groups:
-        note(
-            f"Warning: {table}: {len(groups)} groups have two labels, such as {next(iter(groups.values()))}. That is "
-            "right for a patient, and a mistake for a lesion; with a `lesion` column, such mistakes are refused."
-        )
-    return problems
+                    groups[sample.group] = f"{sample.group} ({earlier}, {sample.label})"
+    remarks = [
+        f"Warning: {table}: {len(groups)} groups have two labels, such as {example}. That is right for a patient, and "
+        "a mistake for a lesion; with a `lesion` column, such mistakes are refused."
+        for example in list(groups.values())[:1]
+    ]
+    return problems, remarks
 
 
-def _sample(row: Row, find: Callable[[str], Path], has_domains: bool, concepts: list[str]) -> Sample:
-    for column in ("path", "domain") if has_domains else ("path",):
+def _sample(row: Row, columns: Columns, find: Callable[[str], Path], has_domains: bool, concepts: list[str]) -> Sample:
+    for column in (columns.photo, "domain") if has_domains else (columns.photo,):
         if not row[column]:
             raise ValueError(f"{column} is empty")
-    split = row["split"].casefold()
+    split, lesion = row["split"].casefold(), columns.lesion(row)
     if split and split not in SPLIT_NAMES:
         raise ValueError(f"split is {row['split']!r}, not train, val or test")
     return Sample(
-        path=find(row["path"]),
-        label=canonical(row["label"]) or None,
-        group=row["group"].casefold() or _lesion(row) or None,
+        path=find(row[columns.photo]),
+        label=columns.label(row),
+        group=columns.patient(row) or lesion,
         domain=row["domain"].casefold() or DEFAULT_DOMAIN,
         split=SPLIT_NAMES.get(split),
-        skin_tone=row["skin_tone"] or None,
+        skin_tone=row[columns.skin_tone] or None,
         box=_box(row),
         concepts=tuple(row.number(name, 0, 1) for name in concepts),
+        lesion=lesion,
     )
 
 

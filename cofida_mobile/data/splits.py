@@ -2,37 +2,46 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import refuse
+from ..utils.progress import note
+from .diagnoses import diagnosis_of
 from .samples import Dataset, Sample, Split
 
 SPLIT_NAMES: dict[str, Split] = {
     "train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
 HELD_OUT = 0.15
 
 
-def lesions(data: Dataset) -> list[list[int]]:
-    """Indices of the samples that belong together: they share a group, or are copies of one file."""
+def components(links: Iterable[tuple[str, str]]) -> Callable[[str], str]:
+    """Gives each key the same name as all that it is linked to, directly or not (union-find)."""
     parent: dict[str, str] = {}
 
     def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
+        while parent.get(key, key) != key:
+            parent[key] = parent.get(parent[key], parent[key])
             key = parent[key]
         return key
 
-    for sample in data.samples:
-        if sample.group:
-            parent[root(sample.digest)] = root(f"group {sample.group}")
+    for a, b in links:
+        parent[root(a)] = root(b)
+    return root
+
+
+def lesions(data: Dataset) -> list[list[int]]:
+    """Indices of the samples that belong together: they share a group, or are copies of one photo."""
+    root = components((sample.photo, f"group {sample.group}") for sample in data.samples if sample.group)
     members = defaultdict(list)
     for index, sample in enumerate(data.samples):
-        members[root(sample.digest)].append(index)
+        members[root(sample.photo)].append(index)
     return list(members.values())
 
 
@@ -48,20 +57,29 @@ def with_splits(data: Dataset) -> Dataset:
     refuse_contradicting_copies(data)
     units = [[data.samples[index] for index in unit] for unit in lesions(data)]
     stated = [{sample.split for sample in unit if sample.split} for unit in units]
+    crossing = [unit for unit, splits in zip(units, stated, strict=True) if len(splits) > 1]
     refuse(
         f"{data.origin}: lesions or copies of one photo that stand in two splits",
-        [
-            ", ".join(f"{sample.path} ({sample.split})" for sample in unit)
-            for unit, splits in zip(units, stated, strict=True)
-            if len(splits) > 1
-        ],
+        [", ".join(f"{s.path} ({s.split})" for s in unit) for unit in crossing if not _under_several_names(unit)],
     )
-    decided = [(unit, min(splits)) for unit, splits in zip(units, stated, strict=True) if splits]
+    if crossing:
+        data = data.remarking(
+            f"{len(crossing)} lesions stand in two splits under different names, with a copy of one photo. "
+            "Each goes wholly to the split that is held out further."
+        )
+        note(data.remarks[-1])
+    decided = [(unit, max(splits, key=SPLITS.index)) for unit, splits in zip(units, stated, strict=True) if splits]
     decided += _draw([unit for unit, splits in zip(units, stated, strict=True) if not splits], ("val", "test"))
     if all(stated) and not any("val" in splits for splits in stated):  # the common train/ and test/ folders
         decided += _draw([unit for unit, split in decided if split == "train"], ("val",))
-    split_of = {sample.digest: split for unit, split in decided for sample in unit}
-    return data.having(replace(sample, split=split_of[sample.digest]) for sample in data.samples)
+    split_of = {sample.photo: split for unit, split in decided for sample in unit}
+    return data.having(replace(sample, split=split_of[sample.photo]) for sample in data.samples)
+
+
+def _under_several_names(unit: list[Sample]) -> bool:
+    """As when two public sets hold one lesion. Each name by itself keeps to one split, so nobody made a mistake."""
+    named = {(sample.group, sample.split) for sample in unit if sample.split}
+    return all(group for group, _ in named) and len(named) == len(dict(named))
 
 
 def _draw(units: list[list[Sample]], held_out: tuple[Split, ...]) -> list[tuple[list[Sample], Split]]:
@@ -79,19 +97,19 @@ def _draw(units: list[list[Sample]], held_out: tuple[Split, ...]) -> list[tuple[
 
 
 def _lot(unit: list[Sample]) -> bytes:
-    return hashlib.sha256(min(sample.group or sample.digest for sample in unit).encode()).digest()
+    return hashlib.sha256(min(sample.group or sample.photo for sample in unit).encode()).digest()
 
 
 def refuse_contradicting_copies(data: Dataset) -> None:
     copies = defaultdict(list)
     for sample in data.samples:
         if sample.label:
-            copies[sample.digest, sample.box].append(sample)
+            copies[sample.photo, sample.box].append(sample)
     refuse(
         f"{data.origin}: copies of one photo with different labels",
         [
             ", ".join(f"{sample.path} ({sample.label})" for sample in same)
             for same in copies.values()
-            if len({sample.label for sample in same}) > 1
+            if len({diagnosis_of(sample.label or "") or sample.label for sample in same}) > 1
         ],
     )

@@ -3,22 +3,24 @@
 import csv
 import io
 import re
-import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..errors import InputError
+from .names import plain
+from .workbooks import Grid, read_sheets
 
 T = TypeVar("T")
 
 MAX_BYTES = 500 * 2**20
 MAX_ROWS = 2_000_000
 TITLE_ROWS = 50  # how far down the header may stand
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
+_PHOTO_NAME = re.compile(r"\w\.(jpe?g|png|hei[cf]|webp)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,28 +43,62 @@ class Row:
         return value
 
 
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: list[str]
+    rows: list[Row]
+    remarks: tuple[str, ...] = ()
+
+
+class NoHeaderError(InputError):
+    pass
+
+
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".xlsm") and path.is_file()
+    """`.txt` is what Excel calls “Unicode Text”."""
+    return path.suffix.lower() in (*TABLE_SUFFIXES, ".txt") and path.is_file()
 
 
-def read_table(path: Path, required: Sequence[str], advice: str = "") -> tuple[list[str], list[Row]]:
-    """Columns and rows. The header is the first line that names every `required` column."""
+def read_table(path: Path, required: Sequence[Collection[str] | str], advice: str = "") -> Table:
+    """The header is the first line that has each `required` column, or one of its names where several are given."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a table")
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise InputError(f"{path}: save it as .xlsx or as “CSV UTF-8”")
-    try:
-        for grid in _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _splittings(path):
-            lines = enumerate(grid, 1)
-            for _, cells in islice(lines, TITLE_ROWS):
-                header = [re.sub(r"[\s-]+", "_", cell.strip().casefold()) for cell in cells]
-                if set(required) <= set(header):
-                    return [name for name in header if name], _rows(path, header, lines)
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as “CSV UTF-8” or as .xlsx") from None
-    except csv.Error as error:
-        raise InputError(f"{path}: not a readable table: {error}") from None
-    raise InputError(f"{path}: found no header row with the column(s) {', '.join(required)}. {advice}".strip())
+        raise InputError(f"{path}: save it as .xlsx or as CSV")
+    wanted = [[names] if isinstance(names, str) else list(names) for names in required]
+
+    def header_in(grid: Grid) -> tuple[list[str], Iterator[tuple[int, list[str]]]] | None:
+        lines = enumerate(grid, 1)
+        for _, cells in islice(lines, TITLE_ROWS):
+            header = list(map(column_name, cells))
+            if all(set(names) & set(header) for names in wanted):
+                return header, lines
+        return None
+
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        sheets = read_sheets(path, MAX_BYTES)
+        found = {sheet.name: start for sheet in sheets if sheet.visible and (start := header_in(sheet.grid))}
+        if len(found) > 1:
+            raise InputError(f"{path}: the sheets {' and '.join(map(repr, found))} each list photos; put them on one")
+        others = [
+            f"{sheet.name!r}{'' if sheet.visible else ' (hidden)'}" for sheet in sheets if sheet.name not in found
+        ]
+        remarks = (f"{path}: passed over the sheets {', '.join(others)}",) if others else ()
+        start, advice = next(iter(found.values()), None), f"It has the sheets {', '.join(others)}. {advice}"
+    else:
+        start, remarks = next(filter(None, map(header_in, _splittings(path))), None), ()
+    if start is None:
+        columns = ", ".join(names[0] for names in wanted)
+        raise NoHeaderError(f"{path}: found no header row with the column(s) {columns}. {advice}".strip())
+    return Table(path, [name for name in start[0] if name], _rows(path, *start), remarks)
+
+
+def column_name(cell: str) -> str:
+    """`PatientID`, `Patient ID` and `patient-id` are all `patient_id`. A concept keeps the user's own name."""
+    if cell.strip().casefold().startswith("concept"):
+        return re.sub(r"[\s-]+", "_", cell.strip().casefold())
+    return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell))
 
 
 def parse_rows(rows: Iterable[Row], parse: Callable[[Row], T]) -> tuple[list[T], list[str]]:
@@ -78,36 +114,36 @@ def parse_rows(rows: Iterable[Row], parse: Callable[[Row], T]) -> tuple[list[T],
     return parsed, problems
 
 
-def _splittings(path: Path) -> Iterator[Iterable[list[str]]]:
+def _splittings(path: Path) -> Iterator[Grid]:
     """The file split at each usual separator, the one that it uses most first."""
-    text = path.read_text(encoding="utf-8-sig")
-    if text.count("\n") > MAX_ROWS:
+    from bs4 import UnicodeDammit
+
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
         raise _too_long(path)
     for separator in sorted(",;\t|", key=lambda mark: -text.count(mark, 0, 100_000)):
-        yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        yield _records(path, text, separator)
 
 
-def _sheets(path: Path) -> Iterator[Iterable[list[str]]]:
-    import openpyxl
-
-    @contextmanager
-    def readable() -> Iterator[None]:
+def _records(path: Path, text: str, separator: str) -> Grid:
+    """A quote that is never closed swallows the rows after it, and `csv` says nothing."""
+    reader, width = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True), 0
+    while True:
+        first_line = reader.line_num + 1
+        stray = f'{path}, row {first_line}: a quote (") opens there and swallows the next rows; close or remove it'
         try:
-            yield
-        except Exception as error:  # openpyxl passes on whatever its zip and XML readers and its own checks raise
-            raise InputError(f"{path}: not a readable Excel file: {error}") from None
-
-    def cells(sheet: Any) -> Iterator[list[str]]:
-        with readable():
-            sheet.reset_dimensions()  # some programs state a wrong size, which would cut rows off
-            yield from (["" if cell is None else str(cell) for cell in row] for row in sheet.values)
-
-    content = io.BytesIO(path.read_bytes())
-    with readable():
-        if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_BYTES:
-            raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES // 2**20} MB")
-        sheets = openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets
-    return map(cells, sheets)
+            cells = next(reader, None)
+        except csv.Error as error:
+            raise InputError(stray if reader.line_num > first_line else f"{path}: not a table: {error}") from None
+        if cells is None:
+            return
+        if reader.line_num > first_line and width:
+            # A note may run over several lines. A line of it that is as wide as a row, or names a photo, is a row.
+            inner = [line for cell in cells for line in cell.split("\n")[1:]]
+            if any(line.count(separator) >= max(1, width - 2) or _PHOTO_NAME.search(line) for line in inner):
+                raise InputError(stray)
+        width = max(width, len(cells))
+        yield cells
 
 
 def _too_long(path: Path) -> InputError:

@@ -1,14 +1,16 @@
 """A copy of a checkpoint with its threshold set on the user's photos."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..checkpoint import Checkpoint, identity_of, save_checkpoint
 from ..data import Dataset
 from ..data.domains import deployed_domain
 from ..data.history import History
-from ..data.labels import class_indices
+from ..data.labels import OTHER, class_indices, positives_among
 from ..data.samples import DEFAULT_DOMAIN
 from ..data.splits import lesion_numbers
+from ..description import Task
 from ..errors import InputError
 from ..evaluation.evaluate import labelled
 from ..evaluation.metrics import Metrics, measure
@@ -18,20 +20,30 @@ from .threshold import Evidence, choose_threshold
 
 
 def rethreshold(
-    model: Checkpoint, data: Dataset, sensitivity: float, domain: str | None, held_out: bool, out: Path
+    model: Checkpoint,
+    data: Dataset,
+    sensitivity: float,
+    positive: Sequence[str],
+    domain: str | None,
+    held_out: bool,
+    out: Path,
 ) -> tuple[Checkpoint, Metrics]:
     """The new checkpoint, and its metrics on the photos that set the threshold.
 
     `held_out`: the user says that none of the photos trained the model, for a model that has no history here.
     """
     description, history = model.student.description, History.find(model.path, model.identity)
+    if positive:
+        description = description.changed(task=_flagging(model, positive))
+    class_indices(data, description.task)  # a doubtful label stops here, before any photo is read
     named = domain and data.domain_named(domain)
     known = description.deployed_on if description.deployed_on in data.domains else None
     domain = named or known or deployed_domain(data, "--domain")
+    data = history.recognise(data, [description.preprocessing.size])
     usable = _usable(history.with_its_splits(data), history, domain)
 
     classes, lesions = class_indices(usable, description.task), lesion_numbers(usable)
-    probabilities = classify(model, usable.samples)
+    probabilities = classify(model, usable.samples).probabilities
     evidence = Evidence(
         name="photos" if domain == DEFAULT_DOMAIN else f"{domain} photos",
         scores=description.task.scores(probabilities),
@@ -44,11 +56,25 @@ def rethreshold(
     if not evidence.unseen:
         note("This model has no history here. If none of these photos trained it, say so with --held-out.")
     student = model.student.changed(
+        task=description.task,
         threshold=choose_threshold(description, evidence, sensitivity),
         protocol=description.protocol if domain == description.source_domain else "all-labels",
     )
     (history + History.of(usable.samples, "val")).save(identity_of(student))
     return save_checkpoint(student, out), measure(student.description, probabilities, classes, lesions)
+
+
+def _flagging(model: Checkpoint, positive: Sequence[str]) -> Task:
+    """The same classes, of which others are flagged."""
+    task = model.description.task
+    flagged, cancer = positives_among(task.classes, positive)
+    missing = [name for name in positive if not positives_among(task.classes, [name])[0]]
+    if missing or len(flagged) == len(task.classes) or (cancer and not task.cancer and OTHER in task.classes):
+        raise InputError(
+            f"{model.path}: cannot tell {' or '.join(missing or positive)} from the rest with its classes, "
+            f"{', '.join(task.classes)}. `train` and `tune` can give a model other classes"
+        )
+    return task.changed(positive=flagged, cancer=cancer)
 
 
 def _usable(data: Dataset, history: History, domain: str) -> Dataset:

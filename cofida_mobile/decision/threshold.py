@@ -10,10 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..data.diagnoses import MELANOMA
 from ..data.domains import is_dermoscopic
 from ..data.samples import DEFAULT_DOMAIN
-from ..description import Description, Scores, Threshold
+from ..description import Description, Scores, Task, Threshold
 from ..errors import InputError
+
+ALL_POSITIVES = ""  # in place of a class's name
 
 
 @dataclass(frozen=True)
@@ -40,23 +43,40 @@ def choose_threshold(model: Description, evidence: Evidence, sensitivity: float)
 
     This is split conformal prediction: a new positive falls below the k-th lowest of n known ones with a chance of
     k / (n + 1). Photos of one lesion are not independent, so each lesion counts once, by its lowest score.
+    The sensitivity is met for each positive class that has enough lesions, so that a common one cannot hide another.
     """
-    positive = np.isin(evidence.classes, model.task.positive_indices)
-    if not positive.any():
+    task, scores = model.task, evidence.scores
+    strata = _strata(task, evidence.classes, evidence.lesions)
+    if not strata[ALL_POSITIVES]:
         raise InputError(f"the {evidence.name} hold no positive photo, so no threshold can be chosen on them")
-    ranked = _lowest_of_each_lesion(evidence, positive)
-    lowest_flagged = _conformal_cut(ranked, sensitivity)
+    enough = [name for name, count in strata.items() if count >= lesions_needed(sensitivity)]
+    lowest_flagged = min(
+        _conformal_cut(_lowest_of_each_lesion(evidence, _among(task, evidence.classes, name)), sensitivity)
+        for name in {ALL_POSITIVES, *enough}
+    )
     # Halfway down to the next score, so that rounding cannot move a known photo across the threshold.
-    value = (lowest_flagged + evidence.scores[evidence.scores < lowest_flagged].max(initial=0)) / 2
-    reason = _unfit(model, evidence) or _too_few(len(ranked), sensitivity)
+    value = (lowest_flagged + scores[scores < lowest_flagged].max(initial=0)) / 2
+    reason = _unfit(model, evidence) or _too_few(strata, sensitivity)
+    each = f", and for each of {', '.join(enough[1:])}" if len(task.positive) > 1 and enough[1:] else ""
     return Threshold(
         value=min(float(value), 1.0),
-        chosen=f"for a sensitivity of {sensitivity:g} on {len(positive)} {evidence.name}, "
-        f"with {len(ranked)} positive lesions or patients",
+        chosen=f"for a sensitivity of {sensitivity:g} on {len(scores)} {evidence.name}, "
+        f"with {strata[ALL_POSITIVES]} positive lesions or patients{each}",
         verified=reason is None,
         reason=reason,
         sensitivity=sensitivity,
     )
+
+
+def support(task: Task, classes: NDArray, lesions: NDArray, sensitivity: float | None) -> str:
+    """What validation photos with these classes will be able to show, told before a run starts."""
+    strata = _strata(task, classes, lesions)
+    shown = {name: count for name, count in strata.items() if name == ALL_POSITIVES or len(task.positive) > 1}
+    counts = ", ".join(f"{name or 'all positives'} {n / (n + 1):.2f} ({n})" for name, n in shown.items())
+    sentence = f"The validation photos can support a sensitivity of at most, with their lesions or patients: {counts}."
+    if sensitivity and _too_few(strata, sensitivity):
+        return f"{sentence} That is too few for {sensitivity:g}, so the threshold will NOT be VERIFIED."
+    return sentence
 
 
 def fixed_threshold(value: float, chosen: str) -> Threshold:
@@ -85,10 +105,22 @@ def _conformal_cut(ranked: Scores, sensitivity: float) -> float:
     return ranked[max(1, math.floor((1 - sensitivity) * (len(ranked) + 1) + 1e-9)) - 1]
 
 
-def _too_few(count: int, sensitivity: float) -> str | None:
-    if count >= lesions_needed(sensitivity):
-        return None
-    return f"{count} positive lesions or patients support a sensitivity of {count / (count + 1):.2f} at most"
+def _among(task: Task, classes: NDArray, stratum: str) -> NDArray[np.bool_]:
+    return task.is_positive(classes) if stratum == ALL_POSITIVES else classes == task.classes.index(stratum)
+
+
+def _strata(task: Task, classes: NDArray, lesions: NDArray) -> dict[str, int]:
+    """The number of lesions or patients among all positives, and in each positive class."""
+    return {name: len(np.unique(lesions[_among(task, classes, name)])) for name in (ALL_POSITIVES, *task.positive)}
+
+
+def _too_few(strata: dict[str, int], sensitivity: float) -> str | None:
+    """A rare class may go unchecked, but not melanoma, which is the cancer that it is worst to miss."""
+    for name in (ALL_POSITIVES, MELANOMA):
+        if (count := strata.get(name, math.inf)) < lesions_needed(sensitivity):
+            kind = name or "positive"
+            return f"{count} {kind} lesions or patients support a sensitivity of {count / (count + 1):.2f} at most"
+    return None
 
 
 def _unfit(model: Description, evidence: Evidence) -> str | None:

@@ -53,7 +53,7 @@ def analyse(student: Student, teacher: Teacher, data: Dataset) -> Analyses:
         return scores(teacher, teacher.head(v, concepts.index_fill(1, torch.tensor(column), level))).mean()
 
     return Analyses(
-        positive=np.isin(class_indices(data, task), task.positive_indices),
+        positive=task.is_positive(class_indices(data, task)),
         concepts=dict(zip(teacher.concepts, concepts.T.numpy(), strict=True)),
         edit_size=learnt.edit.norm(dim=1).numpy(),
         before=_main_plane(taught.v),

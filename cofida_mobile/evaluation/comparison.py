@@ -28,10 +28,23 @@ class Spread:
 
 @dataclass(frozen=True)
 class Comparison:
-    models: list[str]  # their identities
+    """Several models on several data sets.
+
+    Attributes:
+        models: Their identities.
+        data: The data sets' names.
+        evaluations: Each model on the first data set, then each on the next.
+        spreads: For each data set and domain, the mean and deviation over the models. Empty for one model.
+
+    Example:
+        >>> for spread in api.compare("milk10k", models=["runs/0", "runs/1"], split="test").spreads:
+        ...     print(spread.domain, spread.shown("auroc"))
+    """
+
+    models: list[str]
     data: list[str]
-    evaluations: list[Evaluation]  # each model on the first data set, then each on the next
-    spreads: list[Spread]  # empty for one model
+    evaluations: list[Evaluation]
+    spreads: list[Spread]
 
     def rows(self) -> list[list[str]]:
         rows, places = [], _by_place(self.evaluations)
@@ -44,7 +57,7 @@ class Comparison:
 
 
 def compare(models: Sequence[Classifier], sets: Sequence[Dataset], split: SplitChoice, robustness: bool) -> Comparison:
-    if len({model.description.task.positive for model in models}) > 1:
+    if len({model.description.task.name for model in models}) > 1:
         listed = "; ".join(f"{model.path} flags {model.description.task.name}" for model in models)
         raise InputError(f"models with different tasks cannot share a table: {listed}")
     names = [data.name for data in sets]

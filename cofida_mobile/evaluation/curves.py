@@ -21,7 +21,7 @@ class Curves:
     @classmethod
     def of(cls, description: Description, probabilities: Probabilities, classes: NDArray) -> Self:
         task = description.task
-        scores, positive = task.scores(probabilities), np.isin(classes, task.positive_indices)
+        scores, positive = task.scores(probabilities), task.is_positive(classes)
         roc = []
         if 0 < positive.sum() < len(positive):
             # The curve has a corner at each positive's score.

@@ -1,21 +1,22 @@
 """A model's metrics on labelled photos that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..choices import Protocol, SplitChoice
 from ..data import Dataset
+from ..data.diagnoses import diagnosis_of
 from ..data.history import History
-from ..data.labels import class_indices
+from ..data.labels import OTHER, class_indices
 from ..data.splits import lesion_numbers, refuse_contradicting_copies, with_splits
-from ..description import Probabilities
+from ..description import Outputs, Task
 from ..errors import InputError
 from ..inference.classifier import Classifier, classify
 from ..inference.locate import is_exported
 from ..utils.progress import note
 from .curves import Curves
-from .metrics import Metrics, measure
+from .metrics import Metrics, Share, measure
 from .robustness import Degraded, classify_degraded
 
 NO_TONE = "not stated"
@@ -24,22 +25,47 @@ MAX_TONES = 20
 
 @dataclass(frozen=True)
 class Evaluation:
-    model: str  # its identity
-    file_type: str  # "safetensors", or that of an export, which shares its checkpoint's identity
+    """One model's metrics on one data set. `evaluate --json` writes these fields.
+
+    Attributes:
+        model, file_type: Its identity, and "safetensors" or the export's suffix.
+        data, split: The data set's name, and which part of it was scored.
+        protocol: Whether the target domain's labels trained the model.
+        task, classes, positive, threshold: What it flags, and from which score.
+        threshold_verified: Whether that was shown to reach its sensitivity. If not, `threshold_reason` says why.
+        leakage_checked: Whether the record of the model's training photos was found.
+        left_out: The number of photos of lesions that the model has seen. None without that record.
+        unlabelled: The number of photos that were left out for having no label.
+        domains: The `Metrics` of each domain.
+        diagnoses: By domain and diagnosis, the share of photos that are flagged.
+        skin_tones: The metrics by domain and tone, where the data states tones.
+        curves: By domain, the ROC curve, the reliability bins and the confusion matrix.
+        robustness: By domain and degradation, the metrics at each strength. Empty unless asked for.
+
+    Example:
+        >>> result = api.evaluate("pad_ufes_20")
+        >>> print(result.diagnoses["clinical"]["melanoma"], result.domains["clinical"].retakes)
+    """
+
+    model: str
+    file_type: str
     data: str
     protocol: Protocol
+    task: str
     classes: tuple[str, ...]
     positive: tuple[str, ...]
     threshold: float
     threshold_verified: bool
     threshold_reason: str | None
     split: SplitChoice
-    left_out: int | None  # photos of lesions that the model has seen; None where that is unknown
+    leakage_checked: bool
+    left_out: int | None
     unlabelled: int
     domains: dict[str, Metrics]
-    skin_tones: dict[str, dict[str, Metrics]]  # by domain and tone, where the data states tones
-    curves: dict[str, Curves]  # by domain
-    robustness: dict[str, dict[str, list[Degraded]]]  # by domain and degradation; empty unless asked for
+    diagnoses: dict[str, dict[str, Share]]
+    skin_tones: dict[str, dict[str, Metrics]]
+    curves: dict[str, Curves]
+    robustness: dict[str, dict[str, list[Degraded]]]
 
     @property
     def title(self) -> str:
@@ -52,18 +78,29 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
     data, left_out = unseen(model, data.with_concepts(description.architecture.concepts), split)
     data, unlabelled = labelled(data)
     classes, lesions = class_indices(data, description.task), lesion_numbers(data)
-    probabilities = classify(model, data.samples)
+    outputs = classify(model, data.samples)
+    probabilities, flagged = outputs.probabilities, description.flags(outputs.probabilities)
     degraded = classify_degraded(model, data.samples) if robustness else {}
     tones = np.array([sample.skin_tone or NO_TONE for sample in data.samples])
 
-    def metrics_of(rows: np.ndarray, predictions: Probabilities = probabilities) -> Metrics:
-        return measure(description, predictions[rows], classes[rows], lesions[rows])
+    names = np.array(
+        [_diagnosis(s.label or "", i, description.task) for s, i in zip(data.samples, classes, strict=True)]
+    )
 
-    domains, skin_tones, curves = {}, {}, {}
+    def metrics_of(rows: np.ndarray, said: Outputs = outputs) -> Metrics:
+        retakes = said.retakes[rows] > 0 if description.architecture.retake else None
+        return measure(description, said.probabilities[rows], classes[rows], lesions[rows], retakes)
+
+    domains, diagnoses, skin_tones, curves = {}, {}, {}, {}
     falls: dict[str, dict[str, list[Degraded]]] = {}
     for domain in data.domains:
         rows = np.array([sample.domain == domain for sample in data.samples])
         domains[domain], curves[domain] = metrics_of(rows), Curves.of(description, probabilities[rows], classes[rows])
+        diagnoses[domain] = {
+            name: Share.of(flagged[some], lesions[some])
+            for name in np.unique(names[rows]).tolist()
+            for some in [rows & (names == name)]
+        }
         if (found := np.unique(tones[rows]).tolist()) != [NO_TONE]:
             if len(found) > MAX_TONES:
                 note(
@@ -79,19 +116,27 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
         file_type=model.path.suffix.lower()[1:] if is_exported(model.path) else "safetensors",
         data=name,
         protocol=description.protocol,
+        task=description.task.name,
         classes=description.task.classes,
         positive=description.task.positive,
         threshold=description.threshold.value,
         threshold_verified=description.threshold.verified,
         threshold_reason=description.threshold.reason,
         split=split,
+        leakage_checked=left_out is not None,
         left_out=left_out,
         unlabelled=unlabelled,
         domains=domains,
+        diagnoses=diagnoses,
         skin_tones=skin_tones,
         curves=curves,
         robustness=falls,
     )
+
+
+def _diagnosis(label: str, index: int, task: Task) -> str:
+    """Never the label's own text, which may name a patient."""
+    return diagnosis_of(label) or (task.classes[index] if index >= 0 else OTHER)
 
 
 def unseen(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Dataset, int | None]:
@@ -101,7 +146,11 @@ def unseen(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Datase
     """
     history = History.find(model.path, model.identity)
     if not history.complete:
-        note("Which photos trained this model is unknown here, so they are not left out: metrics may flatter it.")
+        note(
+            "Which photos trained this model is unknown here, so they are not left out: metrics may flatter it. "
+            "`cofida-mobile history` carries that record from the machine that trained it."
+        )
+    data = history.recognise(data, [model.description.preprocessing.size])
     if split != "all":
         data = with_splits(history.with_its_splits(data))
         data = data.having(sample for sample in data.samples if sample.split == split)
@@ -111,14 +160,18 @@ def unseen(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Datase
     if split in ("train", "val"):
         if any(seen):
             note(f"{sum(seen)} of these photos trained the model or set its threshold: metrics will flatter it.")
-        return data, 0
+        return data, 0 if history.complete else None
     if all(seen):
         raise InputError(
             f"{data.origin}: every lesion in it trained the model or set its threshold; use other photos, "
-            "or ask for these with --split train or --split val"
+            "or ask for these with --split train or --split val. If its patients only share their names with the "
+            "model's, add --unrelated-groups"
         )
     if any(seen):
         note(f"Left out {sum(seen)} photos of lesions that trained the model or set its threshold.")
+        by_photo = history.uses(replace(data, unrelated_groups=True))
+        if named := sum(seen) - sum(use in ("train", "val") for use in by_photo):
+            note(f"{named} of those share only a group's name with them. To keep these, add --unrelated-groups.")
     kept = data.having(sample for sample, used in zip(data.samples, seen, strict=True) if not used)
     return kept, sum(seen) if history.complete else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,27 @@ Flags = NDArray[np.bool_]
 BINS = 10  # of equal width, for calibration
 TITLES = {
     "auroc": "AUROC", "recall": "recall", "specificity": "specificity", "precision": "precision", "f1": "F1",
-    "ece": "ECE", "accuracy": "accuracy", "macro_f1": "macro F1",
+    "ece": "ECE", "accuracy": "accuracy", "macro_f1": "macro F1", "retakes": "retakes",
 }  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Metrics:
+    """A model's accuracy on some photos. A photo that needs a retake counts by its score, like any other.
+
+    Attributes:
+        n, positives: The number of photos, and of positive ones.
+        auroc, recall, specificity, precision, f1: Of positive against negative.
+        ece: The expected calibration error of the score.
+        accuracy, macro_f1: Over all classes.
+        retakes: The share of photos that need a retake. None for a model without that check.
+        intervals: By metric, a 95% interval from a bootstrap over lesions or patients.
+
+    Example:
+        >>> clinical = api.evaluate("milk10k", split="test").domains["clinical"]
+        >>> print(clinical.recall, clinical.intervals["recall"])
+    """
+
     n: int
     positives: int
     auroc: float | None
@@ -26,10 +42,11 @@ class Metrics:
     specificity: float | None
     precision: float | None
     f1: float | None
-    ece: float | None  # expected calibration error of the positive classes' probability
-    accuracy: float | None  # this and the next are over all classes; the others, of flagged against not
+    ece: float | None
+    accuracy: float | None
     macro_f1: float | None
-    intervals: dict[str, Interval]  # 95%, by a bootstrap over lesions or patients
+    retakes: float | None
+    intervals: dict[str, Interval]
 
     def shown(self, name: str) -> str:
         if (value := getattr(self, name)) is None:
@@ -69,11 +86,17 @@ def calibration_bins(scores: Scores) -> NDArray[np.intp]:
     return np.minimum(scores * BINS, BINS - 1).astype(np.intp)
 
 
-def measure(description: Description, probabilities: Probabilities, classes: NDArray, groups: NDArray) -> Metrics:
+def measure(
+    description: Description,
+    probabilities: Probabilities,
+    classes: NDArray,
+    groups: NDArray,
+    retakes: Flags | None = None,
+) -> Metrics:
     """`classes` holds each photo's true class, and `groups` a number for its lesion or patient."""
     task = description.task
     predictions, scores = decide(description, probabilities), task.scores(probabilities)
-    positive, flagged = np.isin(classes, task.positive_indices), np.isin(predictions, task.positive_indices)
+    positive, flagged = task.is_positive(classes), np.isin(predictions, task.positive_indices)
     area = auroc_by_weights(positive, scores)
     outcomes = np.eye(4)[2 * positive + flagged]
     gaps = np.eye(BINS)[calibration_bins(scores)] * (positive - scores)[:, None]
@@ -82,6 +105,7 @@ def measure(description: Description, probabilities: Probabilities, classes: NDA
         np.eye(len(task.classes))[which.clip(0)] * (classes >= 0)[:, None] for which in (classes, predictions)
     )
     agreed, either = truths * said, truths + said
+    asked = np.full(len(classes), np.nan) if retakes is None else retakes.astype(float)
 
     def metrics(weights: NDArray) -> dict[str, NDArray]:
         cleared, false_flags, missed, found = (weights @ outcomes).T
@@ -95,18 +119,43 @@ def measure(description: Description, probabilities: Probabilities, classes: NDA
             "ece": _ratio(np.abs(weights @ gaps).sum(axis=1), weights.sum(axis=1)),
             "accuracy": _ratio(2 * right.sum(axis=1), counted.sum(axis=1)),
             "macro_f1": _ratio(np.nansum(_ratio(2 * right, counted), axis=1), (counted > 0).sum(axis=1)),
+            "retakes": _ratio(weights @ asked, weights.sum(axis=1)),
         }
 
     exact = {name: _number(values[0]) for name, values in metrics(np.ones((1, len(classes)))).items()}
     blocks = list(map(metrics, resamples(groups)))
     bounds = {name: interval(np.concatenate([block[name] for block in blocks])) for name in exact}
     # When every photo of a small group is right, so is every resample, and its interval would claim certainty.
-    for name, among in (("recall", positive), ("specificity", ~positive), ("precision", flagged)):
+    shares = {"recall": positive, "specificity": ~positive, "precision": flagged, "retakes": np.ones_like(flagged)}
+    for name, among in shares.items():
         if exact[name] in (0, 1):
-            reach = 0.025 ** (1 / len(np.unique(groups[among])))  # Clopper and Pearson's exact bound
-            bounds[name] = (reach, 1.0) if exact[name] else (0.0, 1 - reach)
+            bounds[name] = _exact_bound(bool(exact[name]), groups[among])
     intervals = {name: pair for name, pair in bounds.items() if pair and pair[0] < pair[1]}
     return Metrics(n=len(classes), positives=int(positive.sum()), **exact, intervals=intervals)
+
+
+@dataclass(frozen=True)
+class Share:
+    """Of `n` photos, with a 95% interval by lesion or patient."""
+
+    n: int
+    value: float
+    interval: Interval
+
+    @classmethod
+    def of(cls, hits: Flags, groups: NDArray) -> Self:
+        draws = np.concatenate([weights @ hits / weights.sum(axis=1) for weights in resamples(groups)])
+        bounds = interval(draws) if 0 < hits.sum() < len(hits) else None
+        return cls(len(hits), float(hits.mean()), bounds or _exact_bound(hits.all(), groups))
+
+    def __str__(self) -> str:
+        return "{:.3f} ({:.3f}–{:.3f})".format(self.value, *self.interval)
+
+
+def _exact_bound(all_hits: bool | np.bool_, groups: NDArray) -> Interval:
+    """Clopper and Pearson's interval for a share of 1 or 0."""
+    reach = 0.025 ** (1 / len(np.unique(groups)))
+    return (reach, 1.0) if all_hits else (0.0, 1 - reach)
 
 
 def _ratio(part: NDArray, whole: NDArray) -> NDArray:

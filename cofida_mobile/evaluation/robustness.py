@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Sample
 from ..data.cache import decoded
-from ..description import Probabilities
+from ..description import Outputs
 from ..imaging.degradations import degrade
 from ..imaging.photos import Pixels
 from ..inference.batches import map_batches
@@ -35,14 +35,15 @@ def amount_at(kind: str, amount: float, size: int) -> float:
     return amount * size / 192 if kind.endswith("blur") else amount
 
 
-def classify_degraded(model: Classifier, samples: Sequence[Sample]) -> dict[tuple[str, float], Probabilities]:
+def classify_degraded(model: Classifier, samples: Sequence[Sample]) -> dict[tuple[str, float], Outputs]:
     """The predictions under each degradation and strength. Each photo is decoded once."""
     size, random = model.description.preprocessing.size, np.random.default_rng(0)
     cases = [(kind, amount) for kind, amounts in STRENGTHS.items() for amount in amounts]
 
-    def under_each(pixels: Pixels, concepts: np.ndarray) -> Probabilities:
+    def under_each(pixels: Pixels, concepts: np.ndarray) -> Outputs:
         views = ([degrade(p, kind, amount_at(kind, amount, size), random) for p in pixels] for kind, amount in cases)
-        return np.stack([checked(model, np.stack(view), concepts) for view in views], axis=1)
+        outputs = [checked(model, np.stack(view), concepts) for view in views]
+        return Outputs(*(np.stack(parts, axis=1) for parts in zip(*outputs, strict=True)))
 
     found = map_batches(under_each, decoded(samples, size, "Degrading photos"), concepts_of(samples))
-    return {case: found[:, column] for column, case in enumerate(cases)}
+    return {case: Outputs(*(part[:, column] for part in found)) for column, case in enumerate(cases)}

@@ -27,6 +27,7 @@ from PIL import (
 NAMES = "JPEG, PNG, WebP, HEIC, AVIF, TIFF or BMP"
 MAX_PIXELS = 260_000_000  # phones reach 200 MP
 SIGNATURE_BYTES = 32
+RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw"})
 
 _READERS: dict[bytes, Callable[[BinaryIO], Any]] = {
     rb"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,  # an MPO's first picture too

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageCms
 from PIL.Image import DecompressionBombError
 
 from ..errors import InputError
-from .formats import decode_jpeg, open_photo, orientation_of
+from .formats import RAW_SUFFIXES, decode_jpeg, open_photo, orientation_of
 
 Pixels = NDArray[np.uint8]  # H×W×3 or N×H×W×3, sRGB
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels of the upright photo
@@ -52,6 +52,8 @@ def read_centre(path: Path, size: int, box: Box | None = None) -> Pixels:
 def read_photo_at(path: Path, sizes: Sequence[int], box: Box | None = None, centre: bool = False) -> list[Pixels]:
     """Decode once and resize to each of `sizes`."""
     resampling = Image.Resampling.BICUBIC if centre else Image.Resampling.BILINEAR
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise InputError(f"{path}: a RAW picture has no one rendering; export it as JPEG")
     try:
         with path.open("rb") as file:
             photo = header = open_photo(file)

@@ -1,4 +1,4 @@
-"""The one thing that evaluation needs of a model: pixels in, probabilities out."""
+"""What prediction and evaluation need of a model, whether it is a checkpoint or an exported file."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..data import Sample
 from ..data.cache import decoded
-from ..description import Description, Probabilities
+from ..description import Description, Outputs, Probabilities
 from ..errors import CheckFailedError
 from ..imaging.photos import Pixels
 from .batches import map_batches
@@ -23,10 +23,11 @@ class Classifier(Protocol):
     def identity(self) -> str: ...
     @property
     def description(self) -> Description: ...
-    def probabilities(self, pixels: Pixels, concepts: np.ndarray | None = None) -> Probabilities: ...
+    def outputs(self, pixels: Pixels, concepts: NDArray | None = None) -> Outputs: ...
+    def probabilities(self, pixels: Pixels) -> Probabilities: ...
 
 
-def classify(model: Classifier, samples: Sequence[Sample]) -> Probabilities:
+def classify(model: Classifier, samples: Sequence[Sample]) -> Outputs:
     photos = decoded(samples, model.description.preprocessing.size)
     return map_batches(partial(checked, model), photos, concepts_of(samples))
 
@@ -35,8 +36,8 @@ def concepts_of(samples: Sequence[Sample]) -> NDArray:
     return np.array([sample.concepts for sample in samples], np.float32)
 
 
-def checked(model: Classifier, pixels: Pixels, concepts: NDArray) -> Probabilities:
-    probabilities = model.probabilities(pixels, concepts if model.description.role == "teacher" else None)
-    if not np.isfinite(probabilities).all():  # NaN is below every threshold, and would read as "not flagged"
+def checked(model: Classifier, pixels: Pixels, concepts: NDArray | None = None) -> Outputs:
+    outputs = model.outputs(pixels, concepts if model.description.role == "teacher" else None)
+    if not all(np.isfinite(part).all() for part in outputs):  # NaN would read as "not flagged"
         raise CheckFailedError(f"{model.path}: its predictions are not numbers; the model is damaged")
-    return probabilities
+    return outputs

@@ -9,8 +9,8 @@ STARTER = Path(__file__).parents[1] / "starter" / "student.safetensors"
 
 
 def locate_model(model: Path | str | None, role: str = "student") -> Path:
-    """Nothing means the starter; a run's folder means its checkpoint for `role`."""
-    if model is None:
+    """Nothing, or "starter", means the starter; a run's folder means its checkpoint for `role`."""
+    if model is None or (str(model) == "starter" and not Path(model).exists()):
         return STARTER
     path = Path(model)
     if not path.exists():

@@ -13,7 +13,7 @@ from ..errors import InputError
 
 def create_backbone(name: str, size: int, pretrained: bool = False, whole: bool = False) -> tuple[nn.Module, int]:
     """The backbone and the length of its feature vector."""
-    options: dict = {"img_size": size} if _config(name).fixed_input_size else {}
+    options: dict = {"img_size": size} if not takes_any_size(name) else {}
     try:
         backbone = timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
     except Exception as error:  # the hub's client raises types of its own, and of its HTTP library
@@ -28,13 +28,19 @@ def create_backbone(name: str, size: int, pretrained: bool = False, whole: bool 
     return backbone.to(memory_format=torch.channels_last), width
 
 
-def preprocessing_for(name: str, size: int) -> Preprocessing:
+def preprocessing_for(name: str | tuple[str, ...], size: int) -> Preprocessing:
     """The backbone's own normalisation, averaged over the channels.
 
     One whole-number mean and one deviation put all 256 pixel values exactly on an int8 grid.
     """
+    if not isinstance(name, str):  # each frozen encoder normalises for itself
+        return Preprocessing(size=size, mean=0, std=255)
     config = _config(name)
     return Preprocessing(size=size, mean=round(255 * fmean(config.mean)), std=255 * fmean(config.std))
+
+
+def takes_any_size(name: str) -> bool:
+    return not _config(name).fixed_input_size
 
 
 def _config(name: str) -> timm.models.PretrainedCfg:

@@ -15,8 +15,11 @@ class ConceptEmbedding(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(concepts * EMBEDDING, CONTEXT), nn.ReLU(), nn.Linear(CONTEXT, CONTEXT))
 
     def gated(self, scores: Tensor) -> Tensor:
-        """N×A scores → N×A×32. The gate halves the weight of a concept whose score is 0.5."""
-        q = torch.stack([1 - scores, scores], dim=-1)
+        """N×A scores → N×A×32. The confidence gate halves the weight of a score of 0.5.
+
+        A NaN, from a data set without that concept, has no weight at all.
+        """
+        q = torch.stack([1 - scores, scores], dim=-1).nan_to_num(0)
         gate = q.square().sum(dim=-1, keepdim=True) if self.gate else 1
         return gate * torch.einsum("nas,ase->nae", q, self.tables)
 

@@ -4,15 +4,25 @@ from torch import Tensor, nn
 
 from ..description import Preprocessing
 from .backbone import create_backbone
+from .frozen import FrozenEncoders
 
 
 class Encoder(nn.Module):
     def __init__(
-        self, backbone: str, preprocessing: Preprocessing, pretrained: bool = False, whole: bool = False
+        self,
+        backbone: str | tuple[str, ...],
+        preprocessing: Preprocessing,
+        pretrained: bool = False,
+        whole: bool = False,
     ) -> None:
         super().__init__()
         self.preprocessing = preprocessing
-        self.backbone, self.width = create_backbone(backbone, preprocessing.size, pretrained, whole)
+        self.backbone: nn.Module
+        if isinstance(backbone, str):
+            self.backbone, self.width = create_backbone(backbone, preprocessing.size, pretrained, whole)
+        else:
+            self.backbone = frozen = FrozenEncoders(backbone, preprocessing.size, pretrained)
+            self.width = frozen.width
 
     def rescale(self, pixels: Tensor, planar: bool = False) -> Tensor:
         """Channels come last, unless `planar`."""

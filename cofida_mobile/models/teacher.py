@@ -1,8 +1,10 @@
 """The teacher edits image features according to concept scores (CoFiDA-M, Eq. 1–6)."""
 
-from torch import Tensor
+from typing import Self
 
-from ..description import Description
+from torch import Tensor, nn
+
+from ..description import Description, Outputs
 from .concepts import CONTEXT, ConceptEmbedding
 from .film import Concatenation, FiLM
 from .network import Network, Output
@@ -21,11 +23,21 @@ class Teacher(Network):
                 else Concatenation(CONTEXT, self.width)
             )
 
+    def with_backbone(self, backbone: nn.Module) -> Self:
+        """The same head, not copied. With `nn.Identity`, the teacher takes cached features in place of pixels."""
+        twin = self.changed()
+        twin.backbone = backbone
+        return twin
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return pixels if isinstance(self.backbone, nn.Identity) else super().features(pixels)
+
     def head(self, v: Tensor, concepts: Tensor | None = None) -> Output:
         return self.classify(v, self.film(v, self.embedding(concepts)) if self.concepts else v)
 
     def forward(self, pixels: Tensor, concepts: Tensor | None = None) -> Output:
         return self.head(self.features(pixels), concepts)
 
-    def probabilities(self, pixels: Tensor, concepts: Tensor) -> Tensor:
-        return self.calibrated(self(pixels, concepts).logits)
+    def outputs(self, pixels: Tensor, concepts: Tensor) -> Outputs:
+        probabilities = self.calibrated(self(pixels, concepts).logits)
+        return Outputs(probabilities, probabilities[:, :0])

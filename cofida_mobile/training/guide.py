@@ -14,9 +14,10 @@ def concept_guide(photos: TrainingPhotos, alpha: Tensor, gamma: float) -> Tensor
     scores = torch.from_numpy(photos.concepts).logit(eps=1e-3)
     for domain in np.unique(photos.domains[photos.train]):
         rows = photos.domains == domain
-        deviation, mean = torch.std_mean(scores[rows & photos.train], dim=0, correction=0)
-        scores[rows] = (scores[rows] - mean) / deviation.clamp(min=1e-3)
-    inputs = torch.column_stack([scores, torch.ones(len(scores))])
+        centred = scores - scores[rows & photos.train].nanmean(dim=0)
+        deviation = centred[rows & photos.train].square().nanmean(dim=0).sqrt()
+        scores[rows] = centred[rows] / deviation.clamp(min=1e-3)
+    inputs = torch.column_stack([scores.nan_to_num(0), torch.ones(len(scores))])
     known = photos.train & photos.labelled
     weight = torch.zeros(inputs.shape[1], len(alpha), requires_grad=True)
 

@@ -11,13 +11,14 @@ from torch import nn
 
 from ..data import Dataset
 from ..data.diagnoses import canonical
+from ..data.labels import positives_among
 from ..decision.threshold import fixed_threshold
 from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Preprocessing, Task
 from ..errors import InputError
 from ..models import Student
 from ..utils.records import explain
 from .photos import TrainingPhotos
-from .post_hoc import deployed_batchnorm, domain_statistics
+from .post_hoc import deployed_batchnorm, domain_statistics, with_retake_check
 
 TOLERANCE = 1e-3  # of the logits' size
 
@@ -38,6 +39,9 @@ def as_student(
     names = tuple(map(canonical, classes))
     if len(set(names)) != len(names) or len(names) != max(2, last.out_features):
         raise InputError(f"the model has {last.out_features} outputs, but the classes are {', '.join(names)}")
+    flagged, cancer = positives_among(names, positive)
+    if not all(positives_among(names, [label])[0] for label in positive):
+        raise InputError(f"the positive classes must be among {', '.join(names)}")
     centre, spread = (np.array(given or config[key]) for given, key in ((mean, "mean"), (std, "std")))
     try:
         description = Description(
@@ -46,7 +50,7 @@ def as_student(
             preprocessing=Preprocessing(
                 size=size or config["input_size"][-1], mean=(255 * centre).tolist(), std=(255 * spread).tolist()
             ),
-            task=Task(classes=names, positive=tuple(map(canonical, positive)), labels={name: name for name in names}),
+            task=Task(classes=names, positive=flagged, cancer=cancer),
             protocol="all-labels",
             threshold=fixed_threshold(threshold, "on import"),
             terms=(NOT_FOR_DIAGNOSIS, *terms),
@@ -78,6 +82,8 @@ def as_student(
 
 
 def learn_camera(student: Student, data: Dataset) -> Student:
-    """The student with statistics of its own photos, which `calibrate` and `tune` compare a new camera with."""
+    """The student with a retake check, and the statistics that `calibrate` and `tune` compare a new camera with."""
     photos = TrainingPhotos(data.all_in("train"), None, student.preprocessing.size)
-    return student.changed(domains=domain_statistics(photos), moments=deployed_batchnorm(student, photos))
+    return with_retake_check(student, photos).changed(
+        domains=domain_statistics(photos), moments=deployed_batchnorm(student, photos)
+    )

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from ..data import Dataset
 from ..data.cache import PhotoCache
-from ..data.labels import UNLABELLED, class_indices
+from ..data.labels import class_indices
 from ..data.splits import lesion_numbers
-from ..description import Task
+from ..description import UNLABELLED, Task
 from ..imaging.augment import augment
 from ..imaging.photos import Pixels
 from ..inference.sharding import CPU, run_network
@@ -37,15 +37,16 @@ class TrainingPhotos:
         self.data, self.size = data, size
         self.classes = class_indices(data, task) if task else np.full(len(samples), UNLABELLED)
         self.diagnosis_names = sorted({sample.label for sample in samples if sample.label})
-        self.diagnoses = np.array([self.diagnosis_names.index(s.label) if s.label else UNLABELLED for s in samples])
+        numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.diagnosis_names)}
+        self.diagnoses = np.array([numbers.get(sample.label, UNLABELLED) for sample in samples])
         self.concepts = np.array([sample.concepts for sample in samples], np.float32)
         self.domains = np.array([sample.domain for sample in samples])
         self.lesions = lesion_numbers(data)
         self.labelled = self.classes >= 0
-        self.positive = np.isin(self.classes, task.positive_indices if task else [])
+        self.positive = task.is_positive(self.classes) if task else np.zeros(len(samples), bool)
         self.train = np.array([sample.split == "train" for sample in samples])
         self.val = np.array([sample.split == "val" for sample in samples])
-        self.cache = PhotoCache(samples, [size, round(CROP_ROOM * size)])
+        self.cache = PhotoCache(samples, cached_sizes(size))
 
     def some(self, among: NDArray[np.bool_], count: int) -> Indices:
         """Up to `count` photos at random, and the same ones each time."""
@@ -59,13 +60,19 @@ class TrainingPhotos:
         concepts = [self.concepts[indices]] if isinstance(network, Teacher) else []
         return run_network(network, self.cache.each(indices), *concepts, device=device)
 
-    def augmented(self, indices: Indices, augmentation: Augmentation, random: np.random.Generator) -> Batch:
+    def augmented(
+        self, indices: Indices, augmentation: Augmentation, random: np.random.Generator, size: int | None = None
+    ) -> Batch:
         photos = (self.cache.get(index, rendition=1) for index in indices)
-        return self._batch(augment(photos, augmentation, self.size, int(random.integers(2**31))), indices)
+        return self._batch(augment(photos, augmentation, size or self.size, int(random.integers(2**31))), indices)
 
     def _batch(self, pixels: np.ndarray, indices: Indices) -> Batch:
         parts = (pixels, self.classes[indices], self.diagnoses[indices], self.concepts[indices], indices)
         return Batch(*map(torch.from_numpy, parts))
+
+
+def cached_sizes(size: int) -> list[int]:
+    return [size, round(CROP_ROOM * size)]
 
 
 def joined(*batches: Batch) -> Batch:

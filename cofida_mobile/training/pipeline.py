@@ -1,64 +1,108 @@
 """A run from start to end: teacher, student, fitting for int8, threshold."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from ..checkpoint import Checkpoint
 from ..choices import Protocol
 from ..data import Dataset
 from ..data.history import History
-from ..data.labels import define_task
+from ..data.labels import class_indices, define_task, with_negatives
+from ..data.splits import with_splits
 from ..description import Architecture, Description, Threshold
 from ..errors import InputError
 from ..evaluation.metrics import Metrics
-from ..models import Network, Teacher
+from ..models import Teacher
 from ..models.backbone import create_backbone, preprocessing_for
+from ..models.frozen import FrozenEncoders
 from ..recipe import Recipe, Schedule
 from ..utils.progress import note
+from .features import CachedFeatures, cache_features
 from .hardware import create_accelerator
 from .loop import Stage, fit
-from .photos import TrainingPhotos
-from .post_hoc import calibrate_post_hoc, deployed_batchnorm, domain_statistics
+from .photos import TrainingPhotos, cached_sizes
+from .post_hoc import N, calibrate_post_hoc, deployed_batchnorm, domain_statistics, with_retake_check
 from .pretraining import Pretrained
-from .protocol import check_enough, choose_domains, visible
+from .protocol import check_enough, choose_domains, with_visible_labels
 from .run_folder import RunFolder, RunWriter, inputs_of
 from .stages.distillation import DistillationStage, student_of
 from .stages.qat import fit_for_int8
 from .stages.teacher import TeacherStage
+from .summary import Summary
 
 
 @dataclass(frozen=True)
 class Run:
+    """A finished training run.
+
+    Attributes:
+        student: The student's checkpoint.
+        identity: The start of that file's SHA-256.
+        protocol: Whether the target domain's labels were used.
+        threshold: Its value, how it was chosen, and whether it is verified.
+        validation: The student's metrics on the validation photos, by domain.
+
+    Example:
+        >>> run = api.train("lesions.csv", "runs/mine")
+        >>> print(run.threshold, run.validation["clinical"].auroc)
+    """
+
     student: Path
     identity: str
     protocol: Protocol
     threshold: Threshold
-    validation: dict[str, Metrics]  # the student's, by domain
+    validation: dict[str, Metrics]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the user asks a run to learn."""
+
+    protocol: Protocol = "all-labels"
+    positive: Sequence[str] = ("melanoma",)
+    negative: Sequence[str] = ()
+    every_class: bool = False
+    source_domain: str | None = None
+    target_domain: str | None = None
+
+
+def plan(data: Dataset, recipe: Recipe, goal: Goal, history: History, keep: bool = True) -> tuple[Dataset, Description]:
+    """The data as the run will see it, read in full and split, and the teacher that it will train."""
+    source, target = choose_domains(data, goal.protocol, goal.source_domain, goal.target_domain)
+    data = with_visible_labels(data, goal.protocol, source)
+    task = define_task(data, goal.positive, goal.every_class, goal.negative)
+    data = history.recognise(with_negatives(data, task, goal.negative), cached_sizes(recipe.image_size), keep)
+    settings = recipe.teacher
+    return with_splits(history.with_its_splits(data)), Description(
+        role="teacher",
+        architecture=Architecture(
+            backbone=settings.backbone,
+            hidden=settings.hidden,
+            concepts=data.concepts if settings.concepts else (),
+            gated=settings.gated,
+            film=settings.film,
+        ),
+        preprocessing=preprocessing_for(settings.backbone, recipe.image_size),
+        task=task,
+        protocol=goal.protocol,
+        source_domain=source,
+        deployed_on=target,
+    ).inheriting(*data.terms)
 
 
 def train(
-    data: Dataset,
-    folder: RunFolder,
-    recipe: Recipe,
-    protocol: Protocol,
-    positive: Sequence[str],
-    every_class: bool,
-    source_domain: str | None,
-    target_domain: str | None,
-    start: Pretrained | None,
-    overwrite: bool,
+    data: Dataset, folder: RunFolder, recipe: Recipe, goal: Goal, start: Pretrained | None, overwrite: bool
 ) -> Run:
-    source, target = choose_domains(data, protocol, source_domain, target_domain)
+    folder.check_free(overwrite)
     if start:
         start.require_one_of(recipe.teacher.backbone, recipe.student.backbone)
     history = start.history if start else History()
-    data = visible(history.with_its_splits(data), protocol, source)
-    description = describe_teacher(data, recipe, protocol, positive, every_class, source, target)
+    data, description = plan(data, recipe, goal, history)
     if start:
         description = description.inheriting(*start.terms)
     if not data.concepts:
@@ -73,34 +117,7 @@ def train(
     if start:
         start.start(teacher)
     with folder.started(inputs, recipe, overwrite) as writer:
-        return runner.distill(runner.teach(teacher, writer), writer, start)
-
-
-def describe_teacher(
-    data: Dataset,
-    recipe: Recipe,
-    protocol: Protocol,
-    positive: Sequence[str],
-    every_class: bool,
-    source: str | None,
-    target: str | None,
-) -> Description:
-    settings = recipe.teacher
-    return Description(
-        role="teacher",
-        architecture=Architecture(
-            backbone=settings.backbone,
-            hidden=settings.hidden,
-            concepts=data.concepts if settings.concepts else (),
-            gated=settings.gated,
-            film=settings.film,
-        ),
-        preprocessing=preprocessing_for(settings.backbone, recipe.image_size),
-        task=define_task(data, positive, every_class),
-        protocol=protocol,
-        source_domain=source,
-        deployed_on=target,
-    ).inheriting(*data.terms)
+        return runner.distill(*runner.teach(teacher, writer), writer, start)
 
 
 def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recipe, overwrite: bool) -> Run:
@@ -112,14 +129,18 @@ def distill(teacher: Checkpoint, data: Dataset, folder: RunFolder, recipe: Recip
         )
     data = data.with_concepts(description.architecture.concepts)
     history = History.find(teacher.path, teacher.identity)
-    data = history.with_its_splits(data)  # what the teacher learnt from must not validate its student
-    data = visible(data, description.protocol, description.source_domain)
+    folder.check_free(overwrite)
+    data = with_visible_labels(data, description.protocol, description.source_domain)
+    class_indices(data, description.task)
+    # What the teacher learnt from must not validate its student.
+    data = with_splits(history.with_its_splits(history.recognise(data, cached_sizes(recipe.image_size))))
     inputs = inputs_of(data, recipe, teacher.identity)
     folder.check(inputs, overwrite)
     description = description.inheriting(*data.terms)
     runner = _Runner(data, description, folder, recipe, History.of(data.samples) + history)
     with folder.started(inputs, recipe, overwrite, keep=teacher.path) as writer:
-        return runner.distill(teacher.teacher.described_as(description), writer)
+        network = teacher.teacher.described_as(description)
+        return runner.distill(network, runner.features(network, RunFolder(teacher.path.parent)), writer)
 
 
 class _Runner:
@@ -129,7 +150,8 @@ class _Runner:
         self, data: Dataset, description: Description, folder: RunFolder, recipe: Recipe, history: History
     ) -> None:
         check_enough(data, description)
-        _announce(data, description)
+        for line in Summary.of(data, description, recipe.sensitivity).announcement():
+            note(line)
         self.folder, self.recipe, self.history = folder, recipe, history
         self.photos = TrainingPhotos(data, description.task, recipe.image_size)
         self.statistics = domain_statistics(self.photos)
@@ -138,48 +160,47 @@ class _Runner:
         precision = "bf16" if self.accelerator.mixed_precision == "bf16" else "fp32"
         note(f"Training on {self.accelerator.device.type} in {precision}.")
 
-    def teach(self, teacher: Teacher, writer: RunWriter) -> Teacher:
-        torch.manual_seed(self.recipe.seed)
-        stage = TeacherStage(teacher, self.photos, self.recipe)
-        self._fit(stage, self.recipe.teacher)
-        return self._save(stage.result, self.folder.teacher, writer)[0].teacher
+    def features(self, teacher: Teacher, earlier: RunFolder | None = None) -> CachedFeatures | None:
+        """For a frozen teacher. A trained one keeps its projection, and its `earlier` run may hold the features."""
+        if not isinstance(teacher.backbone, FrozenEncoders):
+            return None
+        folders = [run.private for run in (self.folder, earlier) if run]
+        features = cache_features(teacher, self.photos, folders, self.accelerator, fit_projection=not earlier)
+        return CachedFeatures(self.photos, features, self.recipe.teacher.feature_noise)
 
-    def distill(self, teacher: Teacher, writer: RunWriter, start: Pretrained | None = None) -> Run:
+    def teach(self, teacher: Teacher, writer: RunWriter) -> tuple[Teacher, CachedFeatures | None]:
+        features = self.features(teacher)
+        torch.manual_seed(self.recipe.seed)
+        photos = features or self.photos
+        stage = TeacherStage(teacher.with_backbone(nn.Identity()) if features else teacher, photos, self.recipe)
+        self._fit(stage, self.recipe.teacher)
+        taught, _ = self._calibrate(stage.result, photos, writer)
+        taught = taught.with_backbone(teacher.backbone) if features else taught
+        return writer.keep_network(self.folder.teacher, taught, self.history).teacher, features
+
+    def distill(
+        self, teacher: Teacher, features: CachedFeatures | None, writer: RunWriter, start: Pretrained | None = None
+    ) -> Run:
         torch.manual_seed(self.recipe.seed)
         student = student_of(teacher, self.recipe)
         if start and start.backbone != teacher.description.architecture.backbone:
             start.start(student)
-        stage = DistillationStage(student, teacher, self.photos, self.recipe)
+        teacher = teacher.with_backbone(nn.Identity()) if features else teacher
+        stage = DistillationStage(student, teacher, self.photos, self.recipe, features)
         self._fit(stage, self.recipe.student)
-        student = fit_for_int8(stage.result, self.photos, self.recipe, self._fit)
-        saved, validation = self._save(student, self.folder.student, writer)
-        description = saved.description
-        return Run(saved.path, saved.identity, description.protocol, description.threshold, validation)
+        student = with_retake_check(fit_for_int8(stage.result, self.photos, self.recipe, self._fit), self.photos)
+        student = student.changed(moments=deployed_batchnorm(student, self.photos))
+        student, validation = self._calibrate(student, self.photos, writer)
+        saved = writer.keep_network(self.folder.student, student, self.history)
+        return Run(saved.path, saved.identity, student.description.protocol, student.description.threshold, validation)
 
     def _fit(self, stage: Stage, schedule: Schedule) -> None:
         epochs = fit(stage, schedule, self.accelerator, self.recipe.seed, self.folder.state(stage.name))
         self.metrics["epochs"][stage.name.lower()] = epochs
 
-    def _save(self, network: Network, path: Path, writer: RunWriter) -> tuple[Checkpoint, dict[str, Metrics]]:
-        network = network.changed(domains=self.statistics, moments=deployed_batchnorm(network, self.photos))
-        network, validation = calibrate_post_hoc(network, self.photos, self.recipe, unseen=self.history.complete)
+    def _calibrate(self, network: N, photos: TrainingPhotos, writer: RunWriter) -> tuple[N, dict[str, Metrics]]:
+        network = network.changed(domains=self.statistics)
+        network, validation = calibrate_post_hoc(network, photos, self.recipe, unseen=self.history.complete)
         self.metrics["validation"][network.description.role] = {k: asdict(v) for k, v in validation.items()}
         writer.record(self.metrics)
-        return writer.keep_network(path, network, self.history), validation
-
-
-def _announce(data: Dataset, description: Description) -> None:
-    task = description.task
-    splits = Counter(sample.split for sample in data.samples)
-    note(
-        f"{len(data.samples)} photos: {splits['train']} train, {splits['val']} validation, "
-        f"{splits['test']} test. Protocol: {description.protocol}."
-    )
-    counts = Counter(sample.label for sample in data.samples)
-    for name in task.classes:
-        labels = ", ".join(f"{label} {counts[label]}" for label, c in task.labels.items() if c == name)
-        note(f"  class {name}{' (flagged)' if name in task.positive else ''}: {labels}")
-    if counts[None]:
-        note(f"  without a label, used for consistency and distillation only: {counts[None]}")
-    if not any(sample.group for sample in data.samples):
-        note("No lesion or patient is named, so each photo counts as its own lesion in the split.")
+        return network, validation

@@ -6,13 +6,14 @@ import numpy as np
 import torch
 
 from ..decision.calibration import fit_calibration
+from ..decision.retake import learn_retake
 from ..decision.threshold import Evidence, choose_threshold, fixed_threshold
 from ..description import BatchNormStatistics, Calibration
 from ..evaluation.metrics import Metrics, measure
 from ..imaging.domains import RESPONSE_PHOTOS, DomainStatistics
 from ..imaging.statistics import measure as measure_photo
 from ..inference.batches import batched
-from ..models import Network
+from ..models import Network, Student
 from ..models.batchnorm import batchnorm_statistics
 from ..recipe import Recipe
 from ..utils.threads import in_threads
@@ -21,6 +22,7 @@ from .photos import TrainingPhotos
 N = TypeVar("N", bound=Network)
 
 STATISTICS_PHOTOS = 1000  # for each domain
+RETAKE_PHOTOS, RETAKE_EXAMPLES = 1600, 8000
 
 
 def calibrate_post_hoc(
@@ -69,3 +71,16 @@ def deployed_batchnorm(network: Network, photos: TrainingPhotos) -> dict[str, Ba
     deployed = photos.train & (photos.domains == network.description.deployed_on)
     indices = photos.some(deployed if deployed.any() else photos.train, STATISTICS_PHOTOS)
     return batchnorm_statistics(network, map(torch.from_numpy, batched(photos.cache.each(indices))))
+
+
+def with_retake_check(student: Student, photos: TrainingPhotos) -> Student:
+    """From training photos, mostly of the deployed domain. Without validation photos, a fifth of them are held out."""
+    deployed = photos.domains == student.description.deployed_on
+    deployed |= not (deployed & photos.train).any()
+    own = photos.some(photos.train & deployed, RETAKE_PHOTOS)
+    held_out = photos.some(photos.val & deployed, RETAKE_PHOTOS // 2)
+    if not len(held_out):
+        held_out, own = np.split(own, [max(1, len(own) // 5)])
+    taught = [*own, *photos.some(photos.train & ~deployed, len(own) // 4)] or [*held_out]
+    good, others = (list(photos.cache.each(indices)) for indices in (taught, held_out))
+    return learn_retake(student, good, others, examples=min(RETAKE_EXAMPLES, 8 * len(good) + 200))

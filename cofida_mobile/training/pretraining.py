@@ -22,7 +22,7 @@ from ..utils.progress import note
 from ..utils.records import Stored
 from .hardware import create_accelerator
 from .loop import fit
-from .photos import TrainingPhotos
+from .photos import TrainingPhotos, cached_sizes
 from .run_folder import RunFolder, inputs_of
 from .stages.contrastive import ContrastiveStage
 
@@ -52,9 +52,10 @@ class Pretrained:
     def history(self) -> History:
         return History.find(self.path, self.identity)
 
-    def require_one_of(self, *backbones: str) -> None:
+    def require_one_of(self, *backbones: str | tuple[str, ...]) -> None:
         if self.backbone not in backbones:
-            raise InputError(f"{self.path}: pre-trained {self.backbone}, but this run uses {' and '.join(backbones)}")
+            trained = " and ".join(name for name in backbones if isinstance(name, str))
+            raise InputError(f"{self.path}: pre-trained {self.backbone}, but this run trains {trained}")
 
     def start(self, network: Network) -> None:
         """Give the network these weights, if it has this backbone."""
@@ -69,7 +70,8 @@ class Pretrained:
 def pretrain(data: Dataset, folder: RunFolder, recipe: Recipe, model: Checkpoint | None, overwrite: bool) -> Pretrained:
     """On the training split alone, so that a later run's validation and test photos stay unseen."""
     history = History.find(model.path, model.identity) if model else History()
-    data = history.with_its_splits(data)
+    size = model.description.preprocessing.size if model else recipe.image_size
+    data = history.with_its_splits(history.recognise(data, cached_sizes(size)))
     data = with_splits(data) if any(sample.label or sample.split for sample in data.samples) else data.all_in("train")
     history += History.of(data.samples)  # the whole split, or a later run would split the held-out photos again
     data = data.having(sample for sample in data.samples if sample.split == "train")
@@ -80,6 +82,8 @@ def pretrain(data: Dataset, folder: RunFolder, recipe: Recipe, model: Checkpoint
 
     torch.manual_seed(recipe.seed)
     name = model.description.architecture.backbone if model else recipe.student.backbone
+    if not isinstance(name, str):
+        raise InputError(f"{model and model.path}: its encoders are frozen; pre-train the run's student")
     preprocessing = model.description.preprocessing if model else preprocessing_for(name, recipe.image_size)
     encoder = Encoder(
         name,

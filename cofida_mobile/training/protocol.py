@@ -8,7 +8,6 @@ from ..choices import Protocol
 from ..data import Dataset
 from ..data.domains import deployed_domain, is_dermoscopic
 from ..data.labels import class_indices
-from ..data.splits import with_splits
 from ..description import Description
 from ..errors import InputError
 
@@ -31,11 +30,11 @@ def choose_domains(data: Dataset, protocol: Protocol, source: str | None, target
     return source, target
 
 
-def visible(data: Dataset, protocol: Protocol, source: str | None) -> Dataset:
-    """The data, split, and with only the labels that the protocol allows. They go before the split is drawn."""
-    if protocol == "unlabelled-target":
-        data = data.having(s if s.domain == source else replace(s, label=None) for s in data.samples)
-    return with_splits(data)
+def with_visible_labels(data: Dataset, protocol: Protocol, source: str | None) -> Dataset:
+    """Only the labels that the protocol allows. The others must go before the split is drawn."""
+    if protocol == "all-labels":
+        return data
+    return data.having(s if s.domain == source else replace(s, label=None) for s in data.samples)
 
 
 def check_enough(data: Dataset, description: Description) -> None:
@@ -43,7 +42,7 @@ def check_enough(data: Dataset, description: Description) -> None:
     classes = class_indices(data, task)
     for split, purpose in (("train", "learn from"), ("val", "validate on")):
         present = classes[np.array([sample.split == split for sample in data.samples]) & (classes >= 0)]
-        positive = np.isin(present, task.positive_indices)
+        positive = task.is_positive(present)
         if positive.all() or not positive.any():
             raise InputError(
                 f"{data.origin}: its {split} split has {positive.sum()} photos of {task.name} and "

@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..models import Network
 from ..recipe import Recipe
 from ..utils.files import locked, write_atomically, write_json
+from ..utils.interrupts import uninterrupted
 from . import processes
 
 FORMAT = 2
@@ -71,16 +72,18 @@ class RunFolder:
     def state(self, stage: str) -> Path:
         return self._resume / f"{stage.lower()}.safetensors"
 
+    def check_free(self, overwrite: bool) -> None:
+        """The part of `check` that can be told before any photo is read."""
+        if processes.MAIN and self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path}: a file, not a folder")
+        if processes.MAIN and self.finished and not overwrite:
+            raise InputError(f"{self.path}: holds a finished run; choose another --out, or add --overwrite")
+
     def check(self, inputs: object, overwrite: bool) -> None:
         """Refuse a folder whose contents a run on `inputs` would destroy or wrongly continue."""
-        if not processes.MAIN:
+        self.check_free(overwrite)
+        if overwrite or not processes.MAIN:
             return
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path}: a file, not a folder")
-        if overwrite:
-            return
-        if self.finished:
-            raise InputError(f"{self.path}: holds a finished run; choose another --out, or add --overwrite")
         if self._record.exists():
             if self._resume.exists() and self._stored() != _record_of(inputs):
                 raise InputError(
@@ -110,10 +113,11 @@ class RunFolder:
             write_atomically(drafts.recipe, recipe.to_toml())
             yield RunWriter(self, drafts.path)
             if drafts != self:
-                self._clear(keep)
-                for path in reversed(drafts._results):
-                    if path.exists():
-                        path.replace(self.path / path.name)
+                with uninterrupted():
+                    self._clear(keep)
+                    for path in reversed(drafts._results):
+                        if path.exists():
+                            path.replace(self.path / path.name)
             self.forget_progress()
 
     @property

@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from ..errors import InputError
+from .interrupts import stop_if_interrupted
 
 MAX_TEXT_BYTES = 2**20
 
@@ -24,6 +25,7 @@ def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> Non
             file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
+        stop_if_interrupted()
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
@@ -42,7 +44,11 @@ def read_text(path: Path) -> str:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_atomically(path, json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+    write_atomically(path, as_json(content))
+
+
+def as_json(content: Any) -> str:
+    return json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n"
 
 
 @contextmanager
@@ -70,6 +76,9 @@ def sha256(path: Path) -> str:
 
 def private_cache() -> Path:
     """A folder for what must not travel with a run or an export, readable by its owner only."""
-    folder = Path(os.environ.get("COFIDA_CACHE") or user_cache_path("cofida-mobile"))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder := cache_path()).mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def cache_path() -> Path:
+    return Path(os.environ.get("COFIDA_CACHE") or user_cache_path("cofida-mobile"))

@@ -9,6 +9,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from .interrupts import stop_if_interrupted
+
 T = TypeVar("T")
 LOG_EVERY_SECONDS = 30
 
@@ -30,6 +32,7 @@ def silenced() -> Iterator[None]:
 
 def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[T]:
     """A bar with the time left on a terminal; an occasional line in a log file."""
+    items = _until_interrupted(items)
     if console.is_terminal:
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
@@ -42,3 +45,9 @@ def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[
             left = timedelta(seconds=round((now - started) / count * (total - done - count)))
             note(f"{what}: {done + count}/{total}, {left} left")
             logged = now
+
+
+def _until_interrupted(items: Iterable[T]) -> Iterator[T]:
+    for item in items:
+        stop_if_interrupted()
+        yield item

@@ -12,7 +12,6 @@ from cofida_mobile.errors import InputError
 from ..quiet import quiet
 
 IMAGE = "image"
-PROBABILITIES = "probabilities"
 
 
 @dataclass(frozen=True)

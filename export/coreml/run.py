@@ -8,13 +8,13 @@ import coremltools as ct
 import numpy as np
 from PIL import Image
 
-from cofida_mobile.description import Probabilities
+from cofida_mobile.description import Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 
-from ..backend import Runtime, Tracer
+from ..backend import Runtime, Tracer, as_outputs
 from ..info import KEY, ModelInfo
-from .package import IMAGE, PROBABILITIES, Package
+from .package import IMAGE, Package
 from .simulator import Simulator
 
 # An int8 model can be right on one unit and wrong on another, so each is judged.
@@ -36,7 +36,7 @@ def open_runtimes(path: Path) -> list[Runtime]:
 
 
 def simulated_runtime(path: Path) -> Runtime:
-    return Runtime("Core ML", Simulator(Package.read(path)).probabilities, simulated=True)
+    return Runtime("Core ML", Simulator(Package.read(path)).outputs, simulated=True)
 
 
 def open_tracer(path: Path) -> Tracer:
@@ -48,10 +48,11 @@ def open_tracer(path: Path) -> Tracer:
 def _native(path: Path, unit: str) -> Runtime:
     model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit[COMPUTE_UNITS[unit]])
 
-    def probabilities(pixels: Pixels) -> Probabilities:
+    def outputs(pixels: Pixels) -> Outputs:
         try:
-            return np.concatenate([model.predict({IMAGE: Image.fromarray(photo)})[PROBABILITIES] for photo in pixels])
+            rows = [model.predict({IMAGE: Image.fromarray(photo)}) for photo in pixels]
         except Exception as error:  # coremltools raises a bare Exception for a model that did not compile
             raise InputError(f"{path}: Core ML cannot run it on the {unit}: {error}") from None
+        return as_outputs(**{name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
 
-    return Runtime(f"Core ML, {unit}", probabilities)
+    return Runtime(f"Core ML, {unit}", outputs)

@@ -13,10 +13,11 @@ import torch
 from coremltools.converters.mil.mil import types
 from torch import Tensor
 
-from cofida_mobile.description import Probabilities
+from cofida_mobile.description import Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 
+from ..backend import as_outputs
 from .operations import OPERATIONS
 from .package import Package
 
@@ -24,8 +25,7 @@ from .package import Package
 class Simulator:
     def __init__(self, package: Package) -> None:
         function = package.function()
-        (self._input,), (output,) = function.inputs.values(), function.outputs
-        self._output = output.name
+        (self._input,), self._outputs = function.inputs.values(), [output.name for output in function.outputs]
         colour = package.spec.description.input[0].type.imageType.colorSpace
         self._bgr = colour == ct.proto.FeatureTypes_pb2.ImageFeatureType.BGR
         self._constants: dict[str, Any] = {}
@@ -41,9 +41,13 @@ class Simulator:
                 self._steps.append(operation)
         self._last_use = {variable.name: step for step in self._steps for variable in step.get_flattened_inputs()}
 
-    def probabilities(self, pixels: Pixels) -> Probabilities:
+    def outputs(self, pixels: Pixels) -> Outputs:
+        def run(photo: Tensor) -> list[Tensor]:
+            values = self._run(photo, keep=False)
+            return [values[name][0] for name in self._outputs]
+
         with torch.inference_mode():
-            return torch.vmap(lambda photo: self._run(photo, False)[self._output][0])(torch.tensor(pixels)).numpy()
+            return as_outputs(*(part.numpy() for part in torch.vmap(run)(torch.tensor(pixels))))
 
     def values(self, photo: Pixels) -> dict[str, np.ndarray]:
         with torch.inference_mode():

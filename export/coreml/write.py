@@ -17,10 +17,10 @@ from cofida_mobile.quantization.layers import Layer, WeightedLayer
 from cofida_mobile.quantization.simulation import Int8Plan, Range, grid, weight_steps
 
 from ..backend import tensor_name
-from ..info import KEY, ModelInfo
+from ..info import KEY, ModelInfo, output_names
 from ..phone_model import ExportInput, PhoneModel
 from ..quiet import quiet
-from .package import IMAGE, PROBABILITIES
+from .package import IMAGE
 
 _QUANTIZED = torch.ops.quantized_decomposed
 
@@ -37,18 +37,23 @@ class Writer:
             model = ct.convert(
                 program,
                 inputs=[ct.ImageType(IMAGE, shape, color_layout=ct.colorlayout.RGB)],
-                outputs=[ct.TensorType(PROBABILITIES, dtype=ct.converters.mil.mil.types.fp32)],
+                outputs=[
+                    ct.TensorType(name, dtype=ct.converters.mil.mil.types.fp32)
+                    for name in output_names(info.description)
+                ],
                 compute_precision=ct.precision.FLOAT32 if info.precision == "fp32" else ct.precision.FLOAT16,
                 minimum_deployment_target=ct.target.iOS17 if info.precision == "int8" else ct.target.iOS16,
                 skip_model_load=True,
             )
             model.short_description = (
-                f"Flags {' or '.join(info.positive)} where its probability is {info.threshold:.4f} or more."
+                f"Flags {info.task} where p({' + '.join(info.positive)}) is {info.threshold:.4f} or more."
             )
             model.license = " ".join(info.terms)
             model.version = info.identity
             model.input_description[IMAGE] = info.resize
-            model.output_description[PROBABILITIES] = f"Of the classes {', '.join(info.classes)}"
+            model.output_description["probabilities"] = f"Of the classes {', '.join(info.classes)}"
+            if reasons := ", ".join(info.retake_reasons):
+                model.output_description["retake"] = f"Of usable, {reasons}. Retake unless the first is the largest"
             model.user_defined_metadata[KEY] = info.model_dump_json()
             model.save(str(path))
 

@@ -1,6 +1,5 @@
 """`parity --serve`: give a browser the kit, and judge what it sends back."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from queue import SimpleQueue
@@ -9,8 +8,8 @@ from typing import Any
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset
 from cofida_mobile.errors import CheckFailedError, InputError, ParityFailedError
-from cofida_mobile.utils.files import private_cache
 from cofida_mobile.utils.progress import note
+from cofida_mobile.utils.scratch import scratch_folder
 
 from ..folder import ExportFolder
 from .judge import judge
@@ -25,8 +24,8 @@ def serve_parity(
     folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None, lan: bool, port: int, on_ready: OnReady
 ) -> DeviceVerdict:
     page = page_files(folder.path, "parity.html")  # first, so that a missing Node.js is told at once
-    with tempfile.TemporaryDirectory(prefix="kit-", dir=private_cache()) as scratch:
-        kit = Path(scratch, "kit")
+    with scratch_folder() as scratch:
+        kit = scratch / "kit"
         if write_kit(folder, checkpoint, data, kit, overwrite=False).real and lan:
             note("Those photos will cross the local network unencrypted, to whoever has the address.")
         return await_verdict(folder, checkpoint, page | kit_files(kit), lan, port, on_ready)

@@ -1,7 +1,6 @@
 """The parity kit, which is the same for every platform: photo files, their prepared pixels, PyTorch's predictions."""
 
 import hashlib
-import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels, read_photo
 from cofida_mobile.inference.batches import map_batches
 from cofida_mobile.utils.files import sha256, write_atomically
+from cofida_mobile.utils.interrupts import uninterrupted
 from cofida_mobile.utils.progress import note, track
 from cofida_mobile.utils.records import Record, Stored
 from cofida_mobile.utils.threads import in_threads
@@ -41,7 +41,12 @@ class KitImage(Record):
 
 
 class Kit(Stored):
-    """What `kit.json` holds. It names none of the user's files."""
+    """What `kit.json` holds: each image of a parity kit, with PyTorch's prediction. It names none of the user's files.
+
+    Example:
+        >>> kit = api.parity_kit("exported", "kit", data="photos/")
+        >>> print(kit.id, len(kit.images), kit.real)
+    """
 
     id: str
     reference: str  # the checkpoint's identity
@@ -84,6 +89,7 @@ def write_kit(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".kit-", dir=out.parent) as drafts:
         draft = Path(drafts, "new")
+        draft.mkdir(mode=0o700 if data else 0o777)
         images = _write_images(draft, checkpoint, _choose(checkpoint, data))
         kit = Kit(
             id="",
@@ -97,11 +103,12 @@ def write_kit(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None
         for path in (draft / MANIFEST, manifest_path(folder, kit.id)):
             write_atomically(path, kit.model_dump_json() + "\n")
         _check_place(out, overwrite)  # it may have filled meanwhile
-        if out.exists():
-            out.rename(Path(drafts, "old"))
-        draft.rename(out)
+        with uninterrupted():
+            if out.exists():
+                out.rename(Path(drafts, "old"))
+            draft.rename(out)
     if kit.real:
-        note(f"The kit holds {kit.real} of your photos, as they are: with any place and date recorded inside them.")
+        note(f"The kit holds {kit.real} of your photos, without their names and metadata.")
     return kit
 
 
@@ -163,9 +170,8 @@ def _write_images(folder: Path, checkpoint: Checkpoint, images: Images) -> tuple
 def _write_photo(folder: Path, index: int, real: Sequence[Sample], generated: Sequence[Pixels]) -> tuple[str, str]:
     """Returns the file's name in the kit, and its kind."""
     if index < len(real):
-        suffix = real[index].path.suffix.lower()
-        file = f"photos/{index:04}{suffix}"
-        shutil.copyfile(real[index].path, folder / file)
+        suffix, content = photo_files.without_metadata(real[index].path)
+        (folder / (file := f"photos/{index:04}{suffix}")).write_bytes(content)
         return file, f"real {suffix} photo"
     kind = photo_files.kind_for(index - len(real))
     file = f"photos/{index:04}{kind.suffix}"

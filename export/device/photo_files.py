@@ -2,10 +2,13 @@
 
 import io
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image
 
+from cofida_mobile.imaging.formats import decode_jpeg, open_photo, orientation_of
 from cofida_mobile.imaging.photos import Pixels
 
 from . import display_p3
@@ -72,3 +75,28 @@ def encode(pixels: Pixels, kind: Kind, seed: int) -> bytes:
     else:
         photo.save(file, "JPEG", quality=90, exif=exif, icc_profile=display_p3.profile() if kind.p3 else None)
     return file.getvalue()
+
+
+def without_metadata(path: Path) -> tuple[str, bytes]:
+    """The suffix and content of a new file with the photo's pixels, orientation and colour profile, and nothing else.
+
+    It is encoded afresh, because a place or a name may also lie in XMP, in a comment, or in a second picture.
+    """
+    with path.open("rb") as source:
+        photo = open_photo(source)
+        if photo.format == "JPEG":
+            source.seek(0)
+            pixels = decode_jpeg(photo, source.read(), 1).copy()
+        else:
+            pixels = photo.convert("RGBA") if photo.has_transparency_data else photo.copy()
+        exif, file = Image.Exif(), io.BytesIO()
+        exif[ExifTags.Base.Orientation] = orientation_of(photo)
+    pixels.info = {key: photo.info[key] for key in ("icc_profile", "nclx_profile") if photo.info.get(key)}
+    if photo.format == "HEIF":  # its decoder has already turned it upright
+        pillow_heif.from_pillow(pixels).save(file, quality=90, enc_params={"preset": "ultrafast"})
+        return ".heic", file.getvalue()
+    suffix = {"JPEG": ".jpg", "WEBP": ".webp"}.get(photo.format or "", ".png")
+    pixels.save(
+        file, Image.registered_extensions()[suffix], quality=95, exif=exif, icc_profile=pixels.info.get("icc_profile")
+    )
+    return suffix, file.getvalue()

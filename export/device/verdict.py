@@ -41,6 +41,13 @@ class UnitVerdict(Record):
 
 
 class DeviceVerdict(Stored):
+    """Whether a device answers as PyTorch does: on each compute unit, from the kit's pixels and from its files.
+
+    Example:
+        >>> verdict = api.parity_results("exported", "results.json")
+        >>> print(verdict.device, verdict.verdict, [unit.latency_ms for unit in verdict.units])
+    """
+
     device: str
     runtime: str
     simulated: bool

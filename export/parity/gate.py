@@ -3,6 +3,7 @@
 from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cofida_mobile.choices import Precision
 from cofida_mobile.description import Description, Probabilities
@@ -12,6 +13,8 @@ MIN_IMAGES = 200
 MIN_EACH_SIDE = 30
 MAX_MEAN_ERROR, MIN_SAME_DECISION, MIN_FLAGS_KEPT = 0.015, 0.98, 0.97
 CLEAR_MARGIN = 0.10  # a flag this far above the threshold may never be lost
+MAX_RETAKE_ERROR = 0.05
+CLEAR_RETAKE = 0.5  # how far a reason's probability lies above that of no retake
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -68,23 +71,36 @@ class Check(Record):
 
 
 def checks(agreement: Agreement, precision: Precision) -> list[Check]:
-    def at_most(name: str, value: float, limit: float) -> Check:
-        return Check(name=name, value=value, limit=f"≤ {limit:g}", passed=value <= limit)
-
-    def at_least(name: str, value: float, limit: float) -> Check:
-        return Check(name=name, value=value, limit=f"≥ {limit:g}", passed=value >= limit)
-
-    numbers = at_most("predictions that are not numbers", agreement.not_numbers, 0)
+    numbers = _at_most("predictions that are not numbers", agreement.not_numbers, 0)
     if precision in ("fp16", "fp32"):
-        return [at_most("largest error", agreement.max_error, 0.02 if precision == "fp16" else 0.0001), numbers]
+        return [_at_most("largest error", agreement.max_error, 0.02 if precision == "fp16" else 0.0001), numbers]
     return [
-        at_most("mean error", agreement.mean_error, MAX_MEAN_ERROR),
-        at_most("99th percentile of error", agreement.p99_error, 0.10),
-        at_least("same decision", agreement.same_decision, MIN_SAME_DECISION),
-        at_least("flags kept", agreement.flags_kept, MIN_FLAGS_KEPT),
-        at_most("clear flags lost", agreement.clear_flags_lost, 0),
+        _at_most("mean error", agreement.mean_error, MAX_MEAN_ERROR),
+        _at_most("99th percentile of error", agreement.p99_error, 0.10),
+        _at_least("same decision", agreement.same_decision, MIN_SAME_DECISION),
+        _at_least("flags kept", agreement.flags_kept, MIN_FLAGS_KEPT),
+        _at_most("clear flags lost", agreement.clear_flags_lost, 0),
         numbers,
     ]
+
+
+def retake_checks(reference: NDArray, exported: NDArray, precision: Precision) -> list[Check]:
+    """On the output `retake`, for the judged images and spoilt copies of some. Its first column means no retake."""
+    found = np.nan_to_num(exported, nan=0, posinf=0, neginf=0) if exported.shape == reference.shape else 0 * reference
+    error, asks = np.abs(reference - found).max(axis=1).mean(), found.argmax(axis=1) > 0
+    clear = reference[:, 1:].max(axis=1) - reference[:, 0] > CLEAR_RETAKE
+    return [
+        _at_most("mean error in retake", error, {"fp32": 0.0001, "fp16": 0.01}.get(precision, MAX_RETAKE_ERROR)),
+        _at_least("clear retakes kept", asks[clear].mean() if clear.any() else 1, MIN_FLAGS_KEPT),
+    ]
+
+
+def _at_most(name: str, value: float, limit: float) -> Check:
+    return Check(name=name, value=value, limit=f"≤ {limit:g}", passed=value <= limit)
+
+
+def _at_least(name: str, value: float, limit: float) -> Check:
+    return Check(name=name, value=value, limit=f"≥ {limit:g}", passed=value >= limit)
 
 
 def verdict(agreement: Agreement, results: list[Check]) -> Verdict:

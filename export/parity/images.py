@@ -1,8 +1,8 @@
 """The images that a file is judged on, and those set aside to choose its layers."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, cycle
 from typing import Self
 
 import numpy as np
@@ -12,15 +12,17 @@ from cofida_mobile.data import Dataset, Sample
 from cofida_mobile.data.cache import PhotoCache
 from cofida_mobile.data.history import History
 from cofida_mobile.data.splits import lesions
-from cofida_mobile.description import Probabilities, Scores
+from cofida_mobile.description import RETAKE_REASONS, Outputs, Probabilities, Scores
 from cofida_mobile.imaging.generated import spanning_lesions
 from cofida_mobile.imaging.photos import Pixels
-from cofida_mobile.inference.batches import map_batches
+from cofida_mobile.imaging.spoiling import spoil
+from cofida_mobile.inference.batches import concatenated, map_batches
 from cofida_mobile.utils.progress import note, track
 
 from .gate import MIN_EACH_SIDE, MIN_IMAGES
 
 SET_ASIDE = 64
+SPOILT = 40
 _JUDGED_SEED, _SET_ASIDE_SEED = 1, 2
 
 
@@ -31,7 +33,7 @@ class Images:
     real: Sequence[Sample]
     cache: PhotoCache
     generated: Sequence[Pixels]
-    reference: Probabilities
+    outputs: Outputs
 
     @classmethod
     def filled(cls, checkpoint: Checkpoint, real: Sequence[Sample], total: int, each_side: int, seed: int) -> Self:
@@ -39,21 +41,23 @@ class Images:
         description = checkpoint.description
         threshold, size = description.threshold.value, description.preprocessing.size
 
-        def predictions(photos: Iterable[Pixels], count: int) -> Probabilities:
-            nothing = np.empty((0, len(description.task.classes)), np.float32)
-            return map_batches(checkpoint.probabilities, photos) if count else nothing
-
         def score(pixels: Pixels) -> Scores:
             return description.task.scores(checkpoint.probabilities(pixels))
 
         cache = PhotoCache(real, [size])
-        reference = predictions(track(cache.each(range(len(real))), "Running PyTorch", len(real)), len(real))
-        flagged = int(description.flags(reference).sum())
+        photos = track(cache.each(range(len(real))), "Running PyTorch", len(real))
+        parts = [map_batches(checkpoint.outputs, photos)] if real else []
+        flagged = sum(int(description.flags(part.probabilities).sum()) for part in parts)
         above, below = (max(0, each_side - count) for count in (flagged, len(real) - flagged))
         gap = max(0, total - len(real) - above - below)
         above, below = above + gap // 2, below + gap - gap // 2
         generated = list(spanning_lesions(score, threshold, below, above, size, seed)) if above + below else []
-        return cls(real, cache, generated, np.concatenate([reference, predictions(generated, len(generated))]))
+        parts += [map_batches(checkpoint.outputs, generated)] if generated else []
+        return cls(real, cache, generated, concatenated(parts))
+
+    @property
+    def reference(self) -> Probabilities:
+        return self.outputs.probabilities
 
     def __len__(self) -> int:
         return len(self.reference)
@@ -69,9 +73,11 @@ class ImagePool:
     """Keeps the two uses apart: no photo that set a range or chose a layer is ever judged."""
 
     def __init__(self, checkpoint: Checkpoint, data: Dataset | None) -> None:
-        self._checkpoint, self._data, self.has_photos = checkpoint, data, data is not None
+        self._checkpoint, self.has_photos = checkpoint, data is not None
         self.history = History.find(checkpoint.path, checkpoint.identity)
+        self._data = data and self.history.recognise(data, [checkpoint.description.preprocessing.size])
         self._set_aside: Images | None = None
+        self._spoilt: Images | None = None
         if data and checkpoint.description.ranges and not self.history.complete:
             note("Which photos set this model's int8 ranges is unknown here, so they could be among those judged.")
         self._choose()
@@ -90,11 +96,20 @@ class ImagePool:
         fresh: list[Sample] = []
         for sample, use in uses:
             (self._spent if use else fresh).append(sample)
-        distinct = list({(sample.digest, sample.box): sample for sample in fresh}.values())
+        distinct = list({(sample.photo, sample.box): sample for sample in fresh}.values())
         self.left_out = len(self._spent)
         if len(distinct) < len(fresh):
             note(f"{len(fresh) - len(distinct)} photos are copies of others, and count once.")
         self.judged = Images.filled(self._checkpoint, distinct, MIN_IMAGES, MIN_EACH_SIDE, _JUDGED_SEED)
+
+    def spoilt(self) -> Images:
+        """Judged images that should get a retake, for each reason. No photo of a lesion would put that to the test."""
+        if self._spoilt is None:
+            random, reasons = np.random.default_rng(_JUDGED_SEED), cycle(RETAKE_REASONS)
+            chosen = np.linspace(0, len(self.judged) - 1, SPOILT, dtype=int)
+            images = [spoil(self.judged[index], next(reasons), random) for index in chosen]
+            self._spoilt = Images((), self.judged.cache, images, map_batches(self._checkpoint.outputs, images))
+        return self._spoilt
 
     def set_aside(self) -> Images:
         """Images to choose layers on. With no spent photos at hand, up to a quarter of the judged ones move here."""

@@ -40,11 +40,16 @@ def judge(
 
     entries = []
     for runtime in backend.runtimes(path):
-        predictions = map_batches(runtime.probabilities, images.each(f"Running {runtime.title}"))
+        predictions, retake = outputs = map_batches(runtime.outputs, images.each(f"Running {runtime.title}"))
         agreement = gate.Agreement.of(description, images.reference, predictions)
         checks = [*gate.checks(agreement, info.precision), described]
+        if description.architecture.retake:
+            spoilt = pool.spoilt()
+            wanted = np.concatenate([images.outputs.retake, spoilt.outputs.retake])
+            found = np.concatenate([retake, map_batches(runtime.outputs, spoilt.generated).retake])
+            checks += gate.retake_checks(wanted, found, info.precision)
         verdict = gate.verdict(agreement, checks)
-        errors = by_layer | {layers.HEAD: layers.relative_error(images.reference, predictions)}
+        errors = by_layer | {layers.HEAD: layers.relative_error(np.hstack(images.outputs), np.hstack(outputs))}
         entries.append(
             Entry(
                 target=backend.name,

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from cofida_mobile.description import Probabilities
+from cofida_mobile.description import Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 
-from ..backend import Runtime, Tracer
+from ..backend import Runtime, Tracer, as_outputs
 from ..info import KEY, ModelInfo
 from ..quiet import quiet
 from .flatbuffer import read_model
@@ -76,14 +76,14 @@ def invoke(interpreter: Any, photo: Pixels) -> None:
 
 
 def _runtime(name: str, interpreter: Any) -> Runtime:
-    (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+    image, tensors = interpreter.get_input_details()[0], interpreter.get_output_details()
 
-    def probabilities(pixels: Pixels) -> Probabilities:
-        predictions = []
+    def outputs(pixels: Pixels) -> Outputs:
+        rows = []
         for photo in pixels:
             interpreter.set_tensor(image["index"], photo[None])
             interpreter.invoke()
-            predictions.append(interpreter.get_tensor(output["index"]))
-        return np.concatenate(predictions)
+            rows.append([interpreter.get_tensor(tensor["index"]) for tensor in tensors])
+        return as_outputs(*map(np.concatenate, zip(*rows, strict=True)))
 
-    return Runtime(name, probabilities)
+    return Runtime(name, outputs)

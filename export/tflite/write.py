@@ -13,7 +13,7 @@ from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.quantization.simulation import Int8Plan
 
 from ..backend import tensor_name
-from ..info import KEY, ModelInfo
+from ..info import KEY, ModelInfo, output_names
 from ..phone_model import ExportInput, PhoneModel
 from ..quiet import quiet
 from .flatbuffer import operation_name
@@ -40,6 +40,7 @@ class Writer:
                 for name, value in export_input.graph.outputs(export_input.student.normalise(image)).items()
             }
         model = _editable(content)
+        _order_outputs(model, output_names(export_input.student.description))
         self._ranges = name_tensors(model, bytes(content), probes, expected, export_input.student.description.ranges)
         self._float = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
@@ -83,6 +84,15 @@ class Writer:
                     lowest = np.full(1, self._ranges[padded.name.decode()][0], np.float32)
                     model.buffers[filler.buffer].data = lowest.view(np.uint8)
         return flatbuffer_utils.convert_object_to_bytearray(model)
+
+
+def _order_outputs(model: schema.ModelT, names: tuple[str, ...]) -> None:
+    """Apps take outputs by their position, which the converter leaves to chance."""
+    (graph,), (signature,) = model.subgraphs, model.signatureDefs
+    signature.outputs.sort(key=lambda output: names.index(output.name.decode()))
+    graph.outputs = [output.tensorIndex for output in signature.outputs]
+    for output in signature.outputs:
+        graph.tensors[output.tensorIndex].name = output.name
 
 
 def _editable(content: bytes) -> schema.ModelT:

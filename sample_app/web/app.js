@@ -1,10 +1,17 @@
 // The sample app's page. Everything happens in this tab: no photo is sent anywhere.
 
 import { Classifier, downloadBytes } from "./classifier.js";
-import { $, element, percent } from "./dom.js";
+import { $, percent } from "./dom.js";
 import { Framer } from "./framer.js";
 import { decode, prepare } from "./photo.js";
-import { retakeAdvice } from "./retake.js";
+
+const ADVICE = {
+  no_lesion: "No spot was found. Put one in the middle of the photo.",
+  too_far: "The spot is too far away. Move closer, or tighten the frame.",
+  blurred: "It looks blurred. Hold the phone still, and let it focus.",
+  glare: "There is glare on the spot. Turn away from the light, and avoid direct flash.",
+  too_dark: "It is too dark. Find more light.",
+};
 
 const framer = new Framer($("stage"), $("zoom"));
 let classifier;
@@ -25,9 +32,10 @@ async function start() {
   } finally {
     $("loading").hidden = true;
   }
-  const { positive, identity, precision, camera, terms, size } = classifier.info;
-  await classifier.probabilities(new Uint8Array(size * size * 3)); // the first run is the slowest
-  for (const place of document.querySelectorAll(".task")) place.textContent = positive.join(" or ");
+  const { positive, task, identity, precision, camera, terms, size } = classifier.info;
+  await classifier.run(new Uint8Array(size * size * 3)); // the first run is the slowest
+  for (const place of document.querySelectorAll(".task")) place.textContent = task || positive.join(" or ");
+  $("unchecked").hidden = Boolean(classifier.info.retake_reasons?.length);
   $("model").textContent = `Model ${identity}, ${precision}${camera ? `, for ${camera} photos` : ""}.`;
   $("unverified").hidden = classifier.info.threshold_verified === true;
   $("terms").textContent = terms.join(" ");
@@ -49,26 +57,26 @@ async function classify(started) {
   const { info } = classifier;
   const pixels = prepare(photo, info.size, framer.box);
   const modelStarted = performance.now();
-  const probabilities = await classifier.probabilities(pixels);
+  const outputs = await classifier.run(pixels);
   const modelTime = performance.now() - modelStarted;
-  const { score, flagged } = classifier.decide(probabilities);
-  const advice = retakeAdvice(pixels, info);
+  const { score, flagged, retake } = classifier.decide(outputs);
 
-  $("retake").hidden = !advice.length;
-  $("advice").replaceChildren(...advice.map((line) => element("li", {}, line)));
-  $("decision").textContent = flagged ? "Flagged" : advice.length ? "Unreliable" : "Not flagged";
-  $("meaning").textContent = flagged
-    ? "At or above the model's threshold. Have a doctor look at it."
-    : "Below the model's threshold. That does not mean it is harmless.";
+  $("error").hidden = true;
+  $("figures").hidden = $("reading").hidden = Boolean(retake); // the score of such a photo means nothing
+  Object.assign($("answer"), { hidden: false, className: `card ${retake ? "retake" : flagged ? "flagged" : ""}` });
+  $("decision").textContent = retake ? "Please retake" : flagged ? "Flagged" : "Not flagged";
+  $("meaning").textContent = retake
+    ? `${ADVICE[retake]} If it keeps asking, have a doctor look at the spot.`
+    : flagged
+      ? "At or above the model's threshold. Have a doctor look at it."
+      : "Below the model's threshold. That does not mean it is harmless.";
   // Rounded figures must not look equal when one is below the other.
   const digits = [1, 2, 3].find((count) => percent(score, count) !== percent(info.threshold, count)) ?? 4;
-  $("score").textContent = percent(score, digits);
+  $("score").textContent = retake ? "" : percent(score, digits);
   $("threshold").textContent = percent(info.threshold, digits);
   $("meter").style.setProperty("--score", score);
   $("meter").style.setProperty("--threshold", info.threshold);
   $("latency").textContent = `${Math.round(performance.now() - started)} ms in all, model ${modelTime.toFixed(1)} ms`;
-  Object.assign($("answer"), { hidden: false, className: flagged ? "card flagged" : "card" });
-  $("error").hidden = true;
 }
 
 for (const input of [$("camera"), $("library")]) {

@@ -1,4 +1,4 @@
-// The exported .tflite file on LiteRT.js: pixels in, probabilities out.
+// The exported .tflite file on LiteRT.js: pixels in, probabilities and the retake check out.
 
 import { loadAndCompile, loadLiteRt, supportsFeature, Tensor } from "@litertjs/core";
 import { readInfo } from "./model-info.js";
@@ -46,23 +46,24 @@ export class Classifier {
   }
 
   /** `pixels` is size×size×3 bytes of RGB. Normalisation and softmax are inside the model. */
-  async probabilities(pixels) {
+  async run(pixels) {
     const input = new Tensor(pixels, [1, this.info.size, this.info.size, 3]);
     let outputs = [];
     try {
       outputs = await this.#compiled.run(input);
-      return Array.from(await outputs[0].data());
+      const probabilities = Array.from(await outputs[0].data());
+      return { probabilities, retake: outputs[1] ? Array.from(await outputs[1].data()) : [1] };
     } finally {
       for (const tensor of [input, ...outputs]) tensor.delete();
     }
   }
 
-  /** The decision is the positive classes' sum against the model's threshold, never the top class. */
-  decide(probabilities) {
-    const { classes, positive, threshold } = this.info;
+  /** A retake comes first. Otherwise the positive classes' sum decides against the threshold, never the top class. */
+  decide({ probabilities, retake }) {
+    const { classes, positive, threshold, retake_reasons: reasons = [] } = this.info;
     const score = positive.reduce((sum, name) => sum + probabilities[classes.indexOf(name)], 0);
     // NaN is below every threshold, and would read as "not flagged".
-    if (!Number.isFinite(score)) throw new Error("The model's answer is not a number.");
-    return { score, flagged: score >= threshold };
+    if (![score, ...retake].every(Number.isFinite)) throw new Error("The model's answer is not a number.");
+    return { score, flagged: score >= threshold, retake: [null, ...reasons][retake.indexOf(Math.max(...retake))] };
   }
 }

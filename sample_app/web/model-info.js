@@ -1,4 +1,4 @@
-// The classes, threshold, size and limits that travel inside a .tflite file. LiteRT.js cannot read metadata.
+// The classes, threshold, size and retake reasons that travel inside a .tflite file. LiteRT.js cannot read metadata.
 
 const KEY = "cofida_mobile";
 const NEWEST_FORMAT = 2;

@@ -81,10 +81,13 @@ async function prepareOrNull(file, size) {
 }
 
 function answerOrNull(classifier, pixels) {
-  return classifier.probabilities(pixels).catch((error) => {
-    console.error(error);
-    return null;
-  });
+  return classifier.run(pixels).then(
+    (outputs) => outputs.probabilities,
+    (error) => {
+      console.error(error);
+      return null;
+    },
+  );
 }
 
 function meanDifference(a, b) {

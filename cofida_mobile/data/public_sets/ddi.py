@@ -1,21 +1,29 @@
-"""Diverse Dermatology Images as downloaded. Its task is malignant against benign: `--positive malignant`."""
+"""Diverse Dermatology Images as downloaded."""
 
 from pathlib import Path
 
+from ..diagnoses import BENIGN, MALIGNANT, diagnosis_of, is_malignant
 from ..public import read_public, table_named
 from ..samples import Dataset, Sample
 from ..tables import Row
 
 TERMS = "Trained on DDI (Daneshjou et al. 2022): its research use agreement applies."
-LABELS = {"true": "malignant", "1": "malignant", "false": "benign", "0": "benign"}
+FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def read(folder: Path) -> Dataset | None:
-    table = table_named(folder, "ddi_metadata.csv")
-    return read_public(table, ["ddi_file", "malignant", "ddi_id"], TERMS, _sample) if table else None
+def table_in(folder: Path) -> Path | None:
+    return table_named(folder, "ddi_metadata.csv")
+
+
+def read(table: Path) -> Dataset:
+    return read_public(table, ["ddi_file", "malignant", "ddi_id"], TERMS, _sample)
 
 
 def _sample(row: Row, photo: Path) -> Sample:
-    if (label := LABELS.get(row["malignant"].casefold())) is None:
+    if (malignant := FLAGS.get(row["malignant"].casefold())) is None:
         raise ValueError(f"malignant is {row['malignant']!r}, not True or False")
+    unlisted = MALIGNANT if malignant else "other_benign" if row["disease"] else BENIGN
+    label = diagnosis_of(row["disease"]) or unlisted
+    if malignant and not is_malignant(label):
+        label = MALIGNANT
     return Sample(photo, label, f"ddi_{row['ddi_id']}", "clinical", skin_tone=row["skin_tone"] or None)

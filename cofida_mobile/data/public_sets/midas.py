@@ -3,38 +3,47 @@
 from pathlib import Path
 
 from ...errors import InputError
-from ..public import diagnosis_table, read_public
+from ..names import NOT_STATED, plain
+from ..public import known_diagnosis, read_public, table_named
 from ..samples import Dataset, Sample
-from ..tables import Row, read_table
+from ..tables import Row, is_table, read_table
 
 TERMS = "Trained on MRA-MIDAS (Stanford AIMI): its research use agreement applies."
 DOMAINS = {"dscope": "dermoscopic", "6in": "clinical", "1ft": "clinical", "n/a - virtual": "clinical", "": "unstated"}
-# The pathology, and not the `midas_melanoma` column.
-_diagnosis = diagnosis_table(
-    melanoma="malignant- melanoma",
-    bcc="malignant- bcc",
-    scc="malignant- scc; malignant- sccis",
-    actinic_keratosis="malignant- ak",
-    other_malignant="malignant- other",
-    nevus="benign-melanocytic nevus; melanocytic tumor, possible re-excision (severe, spitz, aimp);"
-    "other- melanocytic lesion, possible re-excision (severe, spitz, aimp)",
-    benign_keratosis="benign-seborrheic keratosis",
-    dermatofibroma="benign-dermatofibroma",
-    vascular="benign-hemangioma",
-    inflammatory="other- non-neoplastic, inflammatory, infectious",
-    other_benign="benign-other; benign-fibrous papule",
-)
+# The label is the pathology, and not the `midas_melanoma` column. Controls had no biopsy, and get none.
+PATHOLOGY = {
+    "malignant- melanoma": "melanoma",
+    "malignant- bcc": "bcc",
+    "malignant- scc": "scc",
+    "malignant- sccis": "scc",
+    "malignant- ak": "actinic_keratosis",
+    "malignant- other": "other_malignant",
+    "benign-melanocytic nevus": "nevus",
+    "melanocytic tumor, possible re-excision (severe, spitz, aimp)": "nevus",
+    "other- melanocytic lesion, possible re-excision (severe, spitz, aimp)": "nevus",
+    "benign-seborrheic keratosis": "benign_keratosis",
+    "benign-dermatofibroma": "dermatofibroma",
+    "benign-hemangioma": "vascular",
+    "other- non-neoplastic, inflammatory, infectious": "inflammatory",
+    "benign-other": "other_benign",
+    "benign-fibrous papule": "other_benign",
+}
+_DIAGNOSES = {plain(text): diagnosis for text, diagnosis in PATHOLOGY.items()}
 COLUMNS = ("midas_file_name", "midas_distance", "midas_path", "midas_record_id")
 
 
-def read(folder: Path) -> Dataset | None:
-    table = next(filter(_is_its_table, sorted(folder.iterdir())), None)
-    return read_public(table, COLUMNS, TERMS, _sample, may_lack_photos=True) if table else None
+def table_in(folder: Path) -> Path | None:
+    named = table_named(folder, "release_midas.csv", "release_midas.xlsx")
+    return named or next(filter(_is_its_table, sorted(folder.glob("*[mM][iI][dD][aA][sS]*"))), None)
+
+
+def read(table: Path) -> Dataset:
+    return read_public(table, COLUMNS, TERMS, _sample, may_lack_photos=True)
 
 
 def _is_its_table(path: Path) -> bool:
     try:
-        return path.suffix.lower() == ".xlsx" and bool(read_table(path, COLUMNS[:1]))
+        return is_table(path) and bool(read_table(path, COLUMNS[:1]))
     except InputError:
         return False
 
@@ -44,6 +53,7 @@ def _sample(row: Row, photo: Path) -> Sample:
         raise ValueError(f"unknown midas_distance {row['midas_distance']!r}")
     if not row["midas_record_id"]:
         raise ValueError("midas_record_id is empty")
-    label = None if row["midas_path"] in ("", "0") else _diagnosis(row["midas_path"])  # controls had no biopsy
+    pathology = plain(row["midas_path"])
+    label = None if pathology in (*NOT_STATED, "0") else _DIAGNOSES.get(pathology) or known_diagnosis(pathology)
     tone = row["midas_fitzpatrick"].partition(" ")[0].casefold() or None
     return Sample(photo, label, f"midas_{row['midas_record_id']}", domain, skin_tone=tone)

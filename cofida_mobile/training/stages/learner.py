@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from timm.utils import ModelEmaV3
 from torch import Tensor, nn
 
-from ...data.labels import UNLABELLED
+from ...description import UNLABELLED
 from ...evaluation.metrics import auroc
 from ...models import Network, Output, Teacher
 from ...recipe import Learner, Recipe
@@ -44,7 +44,7 @@ class LearnerStage(Stage):
         self.photos, self.recipe, self.settings = photos, recipe, settings
         self.online = network
         self.result, self._update_average = moving_average(network, settings.ema)
-        self.register_buffer("alpha", class_weights(photos, network, recipe.focal_alpha))
+        self.register_buffer("alpha", class_weights(photos, network, recipe.focal_alpha, settings.class_balance))
         # Side tasks that shape the features. Their heads exist in training only.
         more_labels = len(photos.diagnosis_names) > len(network.description.task.classes)
         self.diagnosis_head = nn.Linear(network.width, len(photos.diagnosis_names)) if more_labels else None
@@ -61,8 +61,9 @@ class LearnerStage(Stage):
             )
             loss = loss + settings.diagnosis_weight * losses.masked_mean(each, batch.diagnoses != UNLABELLED)
         if self.concept_head:
-            each = losses.squared_error(self.concept_head(output.v), batch.concepts.logit(eps=1e-3))
-            loss = loss + settings.concept_weight * each.mean()
+            wanted = batch.concepts.logit(eps=1e-3)  # NaN where a data set has no such score
+            each = (self.concept_head(output.v).float() - wanted.nan_to_num(0)).square()
+            loss = loss + settings.concept_weight * losses.masked_mean(each, ~wanted.isnan())
         return loss
 
     def train(self, mode: bool = True) -> Self:
@@ -85,11 +86,12 @@ class LearnerStage(Stage):
         return float(np.mean([value for value in each if value is not None] or [auroc(positive, scores) or 0]))
 
 
-def class_weights(photos: TrainingPhotos, network: Network, positive_weight: float) -> Tensor:
+def class_weights(photos: TrainingPhotos, network: Network, positive_weight: float, balance: float = 1) -> Tensor:
     """Focal α: as the recipe states it for two classes, by inverse frequency for more."""
     task = network.description.task
     if len(task.classes) == 2:
         return torch.tensor([positive_weight if c in task.positive else 1 - positive_weight for c in task.classes])
     counts = np.bincount(photos.classes[photos.train & photos.labelled], minlength=len(task.classes)).clip(min=1)
     # Scaled so that the average photo weighs about what it does with two classes.
-    return torch.tensor(counts.sum() / len(counts) / counts / 4, dtype=torch.float32)
+    weights = counts ** -float(balance)
+    return torch.tensor(weights * counts.sum() / (weights @ counts) / 4, dtype=torch.float32)

@@ -20,6 +20,7 @@ from ..photos import Batch, TrainingPhotos, draw
 
 RANGE_PHOTOS = 384  # fewer above 192 px; each is used plain and in a strong view
 VALIDATION_PHOTOS = 256
+MAX_STEPS = 128  # in an epoch. The weights need only settle on the grid, however many photos there are
 
 
 def fit_for_int8(
@@ -57,7 +58,7 @@ class Int8Stage(Stage):
         self.graph = graph
         self.plan = Int8Plan.of(self.graph, student.description.ranges)
         self.pool = np.flatnonzero(photos.train)
-        self.steps_per_epoch = math.ceil(len(self.pool) / recipe.batch_size)
+        self.steps_per_epoch = min(MAX_STEPS, math.ceil(len(self.pool) / recipe.batch_size))
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)  # no dropout, and BatchNorm stays as it will be exported

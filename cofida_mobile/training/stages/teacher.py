@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data.labels import UNLABELLED
+from ...description import UNLABELLED
 from ...models import Output, Teacher
 from ...recipe import Recipe, TeacherRecipe
 from .. import losses
@@ -21,6 +21,7 @@ OWN_SHARE = 0.7
 
 class TeacherStage(LearnerStage):
     name = "Teacher"
+    result: Teacher
     settings: TeacherRecipe
     guide: Tensor | None
 
@@ -70,7 +71,8 @@ class TeacherStage(LearnerStage):
         if self.guide is not None:
             wanted = self.guide[weak.indices].lerp(average.logits, OWN_SHARE)
             each = losses.kl(wanted, strong.logits, 1)
-            loss = loss + settings.guide_weight * losses.masked_mean(each, weak.classes == UNLABELLED)
+            guided = (weak.classes == UNLABELLED) & ~weak.concepts.isnan().all(dim=1)
+            loss = loss + settings.guide_weight * losses.masked_mean(each, guided)
         return loss + consistency(strong, average, settings, progress)
 
 

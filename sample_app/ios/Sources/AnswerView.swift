@@ -9,21 +9,30 @@ struct AnswerView: View {
                 .resizable()
                 .scaledToFit()
                 .frame(maxWidth: .infinity, maxHeight: 260)
-            ForEach(answer.advice, id: \.self) { line in
-                Label("Please retake this photo. \(line)", systemImage: "exclamationmark.triangle")
+            if let reason = answer.decision.retake {
+                Label("Please retake this photo. \(Self.advice[reason] ?? "")", systemImage: "exclamationmark.triangle")
+                Text("If it keeps asking, have a doctor look at the spot.")
+            } else {
+                Text(headline)
+                    .font(.headline)
+                    .foregroundStyle(answer.decision.flagged ? Color.red : Color.primary)
+                LabeledContent("Probability of \(answer.info.flags)", value: percent(answer.decision.score))
+                LabeledContent("Threshold", value: percent(answer.info.threshold))
             }
-            Text(headline)
-                .font(.headline)
-                .foregroundStyle(answer.decision.flagged ? Color.red : Color.primary)
-            LabeledContent("Probability of \(answer.info.task)", value: percent(answer.decision.score))
-            LabeledContent("Threshold", value: percent(answer.info.threshold))
             LabeledContent("Time", value: "\(answer.milliseconds) ms")
         }
     }
 
+    private static let advice = [
+        "no_lesion": "No spot was found.",
+        "too_far": "The spot is too far away.",
+        "blurred": "It looks blurred.",
+        "glare": "There is glare on the spot.",
+        "too_dark": "It is too dark.",
+    ]
+
     private var headline: String {
-        if answer.decision.flagged { return "Flagged. Have a doctor look at it." }
-        return answer.advice.isEmpty ? "Not flagged. That does not mean it is harmless." : "Unreliable"
+        answer.decision.flagged ? "Flagged. Have a doctor look at it." : "Not flagged. That does not mean it is harmless."
     }
 
     private func percent(_ share: Double) -> String {

@@ -5,7 +5,6 @@ struct Answer {
     let photo: CGImage
     let info: ModelInfo
     let decision: Decision
-    let advice: [String]
     let milliseconds: Int
 }
 
@@ -23,9 +22,9 @@ actor Checker {
         let started = Date()
         let photo = try Photo.decode(file, size: info.size)
         let pixels = try Photo.prepare(photo, size: info.size)
-        let decision = try info.decide(classifier.probabilities(pixels))
+        let decision = try info.decide(classifier.run(pixels))
         return Answer(
-            photo: photo, info: info, decision: decision, advice: Retake.advice(for: pixels, info: info),
+            photo: photo, info: info, decision: decision,
             milliseconds: Int(1000 * Date().timeIntervalSince(started)))
     }
 

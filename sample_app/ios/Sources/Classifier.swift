@@ -1,7 +1,7 @@
 import CoreML
 import CoreVideo
 
-/// The exported package on Core ML: pixels in, probabilities out. Vision is not used, as it resizes in its own way.
+/// The exported package on Core ML: pixels in, `Outputs` out. Vision is not used, as it resizes in its own way.
 struct Classifier {
     static let package = Bundle.main.bundleURL.appendingPathComponent("model.mlpackage")
 
@@ -27,13 +27,19 @@ struct Classifier {
     }
 
     /// `pixels` is size×size×3 bytes of RGB. Normalisation and softmax are inside the model.
-    func probabilities(_ pixels: [UInt8]) throws -> [Double] {
+    func run(_ pixels: [UInt8]) throws -> Outputs {
         let image = MLFeatureValue(pixelBuffer: try pixelBuffer(pixels))
         let output = try model.prediction(from: MLDictionaryFeatureProvider(dictionary: ["image": image]))
-        guard let values = output.featureValue(for: "probabilities")?.multiArrayValue else {
-            throw Failure("The model gave no probabilities.")
+        func values(_ name: String) -> [Double]? {
+            guard let array = output.featureValue(for: name)?.multiArrayValue else { return nil }
+            return (0..<array.count).map { array[$0].doubleValue }
         }
-        return (0..<values.count).map { values[$0].doubleValue }
+        guard let probabilities = values("probabilities") else { throw Failure("The model gave no probabilities.") }
+        return Outputs(probabilities: probabilities, retake: values("retake") ?? [1])
+    }
+
+    func probabilities(_ pixels: [UInt8]) throws -> [Double] {
+        try run(pixels).probabilities
     }
 
     /// Core ML takes BGRA buffers, and itself hands the model RGB.

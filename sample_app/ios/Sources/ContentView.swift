@@ -53,7 +53,8 @@ struct ContentView: View {
     private func notice(_ info: ModelInfo) -> some View {
         Section {
             Text("This is not a diagnosis.").bold()
-            Text("It looks only for \(info.task), and can miss it. Other skin cancers are not flagged.")
+            Text("It looks only for \(info.flags), and can miss it. No other disease is flagged.")
+            if info.retakeReasons?.isEmpty != false { Text("This model cannot tell a bad photo from a good one.") }
             if info.thresholdVerified != true {
                 Text("This model's threshold was not verified on photos like these.")
             }

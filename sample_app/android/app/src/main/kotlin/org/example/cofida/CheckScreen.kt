@@ -43,6 +43,7 @@ fun CheckScreen(model: CheckViewModel = viewModel()) {
         if (info != null) {
             Text(stringResource(R.string.notice, info.task))
             if (!info.thresholdVerified) Text(stringResource(R.string.unverified))
+            if (info.retakeReasons.isEmpty()) Text(stringResource(R.string.unchecked))
             if (answer != null) AnswerView(answer, info)
             Row(horizontalArrangement = Arrangement.spacedBy(12.dp)) {
                 Button(onClick = { camera.launch(model.cameraUri) }, enabled = !busy) {
@@ -60,23 +61,21 @@ fun CheckScreen(model: CheckViewModel = viewModel()) {
 
 @Composable
 private fun AnswerView(answer: Answer, info: ModelInfo) {
-    val (score, flagged) = answer.decision
+    val (score, flagged, retake) = answer.decision
     Image(answer.photo.asImageBitmap(), stringResource(R.string.your_photo), Modifier.fillMaxWidth().height(260.dp))
-    for (flaw in answer.flaws) {
-        val advice = when (flaw) {
-            Flaw.BLURRED -> R.string.blurred
-            Flaw.DARK -> R.string.dark
-            Flaw.BRIGHT -> R.string.bright
+    if (retake != null) {
+        val advice = when (retake) {
+            "too_far" -> R.string.too_far
+            "blurred" -> R.string.blurred
+            "glare" -> R.string.glare
+            "too_dark" -> R.string.too_dark
+            else -> R.string.no_lesion
         }
-        Text(stringResource(advice), color = MaterialTheme.colorScheme.tertiary)
-    }
-    val headline = when {
-        flagged -> R.string.flagged
-        answer.flaws.isEmpty() -> R.string.not_flagged
-        else -> R.string.unreliable
+        Text(stringResource(R.string.retake, stringResource(advice)), color = MaterialTheme.colorScheme.tertiary)
+        return
     }
     Text(
-        text = stringResource(headline),
+        text = stringResource(if (flagged) R.string.flagged else R.string.not_flagged),
         color = if (flagged) MaterialTheme.colorScheme.error else Color.Unspecified,
         style = MaterialTheme.typography.titleLarge,
     )

@@ -16,7 +16,7 @@ import kotlinx.coroutines.asCoroutineDispatcher
 import kotlinx.coroutines.launch
 import kotlinx.coroutines.withContext
 
-data class Answer(val photo: Bitmap, val decision: Decision, val flaws: List<Flaw>, val milliseconds: Long)
+data class Answer(val photo: Bitmap, val decision: Decision, val milliseconds: Long)
 
 data class CheckState(
     val info: ModelInfo? = null,
@@ -48,9 +48,8 @@ class CheckViewModel(private val app: Application) : AndroidViewModel(app) {
         val size = model.info.size
         val photo = decodePhoto(file, size)
         val pixels = preparePhoto(photo, size)
-        val decision = model.info.decide(model.probabilities(pixels))
-        val flaws = model.info.retake?.flaws(pixels, size).orEmpty()
-        Answer(photo, decision, flaws, SystemClock.elapsedRealtime() - started)
+        val decision = model.info.decide(model.run(pixels))
+        Answer(photo, decision, SystemClock.elapsedRealtime() - started)
     }
 
     private fun work(job: (Classifier) -> Answer?) {

@@ -14,7 +14,7 @@ enum class ComputeUnit { CPU, GPU }
 
 fun Context.readModel(): ByteArray = assets.open(MODEL_FILE).use { it.readBytes() }
 
-/** The exported file on LiteRT: pixels in, probabilities out. On the GPU, use it only on the thread that made it. */
+/** The exported file on LiteRT: pixels in, [Outputs] out. On the GPU, use it only on the thread that made it. */
 class Classifier(model: ByteArray, unit: ComputeUnit = ComputeUnit.CPU) : Closeable {
     val info = readModelInfo(model)
 
@@ -25,11 +25,13 @@ class Classifier(model: ByteArray, unit: ComputeUnit = ComputeUnit.CPU) : Closea
     private val interpreter = Interpreter(direct(model), Interpreter.Options().apply { gpu?.let { addDelegate(it) } })
 
     /** [pixels] is size×size×3 bytes of RGB. Normalisation and softmax are inside the model. */
-    fun probabilities(pixels: ByteArray): FloatArray {
-        val output = arrayOf(FloatArray(info.classes.size))
-        interpreter.run(direct(pixels), output)
-        return output[0]
+    fun run(pixels: ByteArray): Outputs {
+        val outputs = List(interpreter.outputTensorCount) { arrayOf(FloatArray(interpreter.getOutputTensor(it).numElements())) }
+        interpreter.runForMultipleInputsOutputs(arrayOf(direct(pixels)), outputs.indices.associateWith { outputs[it] })
+        return Outputs(outputs[0][0], outputs.getOrNull(1)?.get(0) ?: floatArrayOf(1f))
     }
+
+    fun probabilities(pixels: ByteArray): FloatArray = run(pixels).probabilities
 
     override fun close() {
         interpreter.close()

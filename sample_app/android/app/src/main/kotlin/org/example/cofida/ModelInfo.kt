@@ -6,7 +6,11 @@ private const val KEY = "cofida_mobile"
 private const val NEWEST_FORMAT = 2
 private const val RESIZE_RULE = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter"
 
-data class Decision(val score: Double, val flagged: Boolean)
+/** [retake] holds the probability of a usable photo, and then of each reason for a retake. */
+class Outputs(val probabilities: FloatArray, val retake: FloatArray)
+
+/** With a reason in [retake], the score means nothing and must not be shown. */
+data class Decision(val score: Double, val flagged: Boolean, val retake: String?)
 
 /** What travels inside the model. Fields that this app does not know are ignored. */
 data class ModelInfo(
@@ -16,17 +20,17 @@ data class ModelInfo(
     val threshold: Double,
     val thresholdVerified: Boolean,
     val size: Int,
-    val retake: RetakeLimits?,
+    val task: String,
+    val retakeReasons: List<String>,
     val terms: List<String>,
 ) {
-    val task = positive.joinToString(" or ")
-
     /** The decision is the positive classes' sum against the threshold, never the top class. */
-    fun decide(probabilities: FloatArray): Decision {
-        val score = positive.sumOf { probabilities[classes.indexOf(it)].toDouble() }
+    fun decide(outputs: Outputs): Decision {
+        val score = positive.sumOf { outputs.probabilities[classes.indexOf(it)].toDouble() }
         // NaN is below every threshold, and would read as "not flagged".
-        check(score.isFinite()) { "The model's answer is not a number." }
-        return Decision(score, score >= threshold)
+        check(score.isFinite() && outputs.retake.all { it.isFinite() }) { "The model's answer is not a number." }
+        val likeliest = outputs.retake.indices.maxBy { outputs.retake[it] }
+        return Decision(score, score >= threshold, retakeReasons.getOrNull(likeliest - 1))
     }
 }
 
@@ -43,13 +47,8 @@ fun readModelInfo(model: ByteArray): ModelInfo {
         threshold = json.getDouble("threshold"),
         thresholdVerified = json.optBoolean("threshold_verified", false),
         size = json.getInt("size"),
-        retake = json.optJSONObject("retake")?.let {
-            RetakeLimits(
-                minLaplacianVariance = it.getDouble("min_laplacian_variance"),
-                minLightness = it.getDouble("min_lightness"),
-                maxLightness = it.getDouble("max_lightness"),
-            )
-        },
+        task = json.optString("task").ifEmpty { json.strings("positive").joinToString(" or ") },
+        retakeReasons = if (json.has("retake_reasons")) json.strings("retake_reasons") else emptyList(),
         terms = json.strings("terms"),
     )
 }
