@@ -26,7 +26,7 @@ def read(path):
 with torch.inference_mode():
     for first in range(0, len(paths), 32):
         batch = torch.from_numpy(np.stack([read(path) for path in paths[first : first + 32]]))
-        scores += student.probabilities(batch)[:, 1].tolist()
+        scores += student.outputs(batch).probabilities.tolist()
 pathlib.Path(sys.argv[2]).write_text(str(time.perf_counter() - start))
 """
 THROUGH_THE_API = """
@@ -42,7 +42,7 @@ pathlib.Path(sys.argv[2]).write_text(str(time.perf_counter() - start))
 def distinct_copies(originals: list[Path], count: int, folder: Path) -> Path:
     """In two class folders. Bytes after a JPEG's end change its hash, and not its pixels."""
     for number in range(count):
-        (path := folder / ("nevus" if number % 5 else "melanoma") / f"{number}.jpg").parent.mkdir(
+        (path := folder / ("nevus" if number % len(originals) % 5 else "melanoma") / f"{number}.jpg").parent.mkdir(
             parents=True, exist_ok=True
         )
         path.write_bytes(originals[number % len(originals)].read_bytes() + str(number).encode())
@@ -53,7 +53,7 @@ def main(work: Path, small: int, large: int) -> None:
     api.export("tflite", out=work / "exported")
     tflite, note = work / "exported/model.tflite", work / "seconds"
     sets = {
-        f"{small} small": (sorted(data_folder("milk10k").rglob("*.jpg"))[:small], small),
+        f"{small} small": (sorted(data_folder("pad_ufes_20").rglob("*.jpg"))[:small], small),
         f"{large} of 12 MP": (sorted(data_folder("phone_files").glob("Ultra_HDR*.jpg")), large),
     }
     rows = []

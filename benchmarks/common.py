@@ -8,10 +8,10 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from cofida_mobile.data import Sample, read_data
 from cofida_mobile.evaluation.bootstrap import interval, resamples
+from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
 
 # A process starts with its parent's peak memory, so a small one stands between.
@@ -35,9 +35,8 @@ def clinical(*splits: str) -> list[list[Sample]]:
     return [[s for s in samples if s.domain == "clinical" and s.split == split] for split in splits]
 
 
-@torch.no_grad()
 def probabilities(student: Student, pixels: np.ndarray) -> np.ndarray:
-    return torch.cat([student.probabilities(batch) for batch in torch.from_numpy(pixels).split(16)]).numpy()
+    return run_network(student.outputs, pixels).probabilities.numpy()
 
 
 def with_interval(figure: Callable[[np.ndarray], float], groups: Sequence, form: str = ".3f") -> str:

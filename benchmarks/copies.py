@@ -14,7 +14,7 @@ from PIL import Image
 from cofida_mobile.data import read_data
 from cofida_mobile.data.cache import with_pixels
 from cofida_mobile.imaging import fingerprints
-from cofida_mobile.imaging.fingerprints import copies_among, fingerprint
+from cofida_mobile.imaging.fingerprints import copy_numbers, fingerprint
 
 SIZE, TRIED = 192, 400
 
@@ -46,8 +46,8 @@ def main() -> None:
     def row(name: str) -> list[str]:
         chosen = np.random.default_rng(0).choice(len(samples), TRIED, replace=False)
         copies = (COPIES[name](Image.open(samples[index].path)).resize((SIZE, SIZE), 2) for index in chosen)
-        pairs = set(copies_among([*(fingerprint(np.asarray(copy)) for copy in copies), *known], TRIED))
-        return [name, f"{sum((place, TRIED + index) in pairs for place, index in enumerate(chosen))} of {TRIED}"]
+        numbers = copy_numbers([*(fingerprint(np.asarray(copy)) for copy in copies), *known], TRIED)
+        return [name, f"{np.sum(numbers[:TRIED] == numbers[TRIED + chosen])} of {TRIED}"]
 
     print_table(["copy", "recognised"], map(row, COPIES))
 

@@ -60,7 +60,7 @@ def stock_int8(content: bytes, images: np.ndarray) -> bytes:
 def runner(content: bytes) -> Callable[[np.ndarray], np.ndarray]:
     interpreter = Interpreter(model_content=content, num_threads=1)
     interpreter.allocate_tensors()
-    (image,), (output,) = interpreter.get_input_details(), interpreter.get_output_details()
+    image, output = interpreter.get_input_details()[0], interpreter.get_output_details()[0]
 
     def run(values: np.ndarray) -> np.ndarray:
         if image["dtype"] == np.int8:

@@ -43,8 +43,8 @@ def pixels_of(paths: list[Path]) -> np.ndarray:
 
 
 def answers(student: Student, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    scores = probabilities(student, pixels)[:, 1]
-    return scores, scores >= student.description.threshold.value
+    found = probabilities(student, pixels)
+    return found[:, student.description.task.classes.index("melanoma")], student.description.flags(found)
 
 
 def figures(runs: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> np.ndarray:

@@ -26,8 +26,8 @@ from cofida_mobile.recipe import Recipe, load_recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.pipeline import describe_teacher
-from cofida_mobile.training.protocol import visible
+from cofida_mobile.training.pipeline import Goal, describe_teacher
+from cofida_mobile.training.protocol import with_visible_labels
 from cofida_mobile.training.stages.distillation import DistillationStage, student_of
 from cofida_mobile.training.stages.learner import LearnerStage
 from cofida_mobile.training.stages.teacher import TeacherStage
@@ -55,7 +55,7 @@ class Bench:
     def __init__(self, folder: Path, recipe: Recipe, steps: int | None = None) -> None:
         self.folder, self.recipe, self.steps = folder, recipe, steps
         labelled = read_data(data_folder("milk10k"))
-        self.data = visible(labelled, "unlabelled-target", "dermoscopic")
+        self.data = with_visible_labels(labelled, "unlabelled-target", "dermoscopic")
         task = self._teacher(recipe, pretrained=False).description.task
         self.photos = TrainingPhotos(self.data, task, recipe.image_size)
         self.test = np.flatnonzero([sample.split == "test" for sample in labelled.samples])
@@ -105,7 +105,7 @@ class Bench:
         print_table(["model", *DOMAINS, "recall / specificity", "clinical, paired"], map(row, self.scores))
 
     def _teacher(self, recipe: Recipe, pretrained: bool = True) -> Teacher:
-        description = describe_teacher(self.data, recipe, "unlabelled-target", ["melanoma"], False, *DOMAINS)
+        description = describe_teacher(self.data, recipe, Goal("unlabelled-target"))
         return Teacher(description, pretrained)
 
     def _fitted(self, stage: LearnerStage) -> Network:

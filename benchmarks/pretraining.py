@@ -37,7 +37,7 @@ def main(folder: Path) -> None:
             api.train(data, folder / name, recipe=recipe, start=start)
         model = api.load_model(folder / name)
         answers = {("clean", 0): classify(model, photos), **classify_degraded(model, photos)}
-        scores[name] = {key: found[:, 1] for key, found in answers.items()}
+        scores[name] = {key: found.probabilities[:, 1] for key, found in answers.items()}
     melanoma, lesions = np.array([s.label == "melanoma" for s in photos]), [s.group for s in photos]
 
     def lost(name: str, kinds: list[str], weights: np.ndarray) -> float:

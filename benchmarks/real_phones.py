@@ -28,7 +28,7 @@ from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.imaging.statistics import measure
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import load_recipe
-from cofida_mobile.training.photos import TrainingPhotos
+from cofida_mobile.training.photos import TrainingPhotos, cached_sizes
 from cofida_mobile.training.pretraining import Pretrained
 
 FOLDS = 3
@@ -43,10 +43,10 @@ class Bench:
         checkpoint = api.load_model(model)
         self.old, known = checkpoint.student, checkpoint.description
         self.size = known.preprocessing.size
-        data = target_photos(read_data(data_folder("pad_ufes_20")), History())
-        self.task = define_task(data, ["melanoma"], every_class=True)
+        data = target_photos(read_data(data_folder("pad_ufes_20")), History(), cached_sizes(self.size))
+        self.task = define_task(data, ["cancer"], every_class=True)
         self.pad = TrainingPhotos(data, self.task, self.size)
-        self.pixels = np.concatenate(list(self.pad.cache.batches(range(len(data.samples)))))
+        self.pixels = np.stack(list(self.pad.cache.each(range(len(data.samples)))))
         self.measures = np.stack([measure(photo) for photo in self.pixels])
         history = History.find(checkpoint.path, checkpoint.identity)
         source = source_photos(read_data(data_folder("milk10k")), known, self.task, history, data)
@@ -97,7 +97,7 @@ class Memory:
         self.before = self.scores(bench.old)
 
     def scores(self, student: Student) -> np.ndarray:
-        return student.description.task.scores(probabilities(student, self.pixels))
+        return probabilities(student, self.pixels)[:, student.description.task.classes.index("melanoma")]
 
     def lost(self, runs: list[np.ndarray]) -> str:
         def figure(weights: np.ndarray) -> float:

@@ -32,12 +32,10 @@ def write_photos(folder: Path, count: int) -> Path:
     data, columns = read_data(data_folder("milk10k")), {"path": [], "label": [], "group": [], "concept_dark": []}
     originals = data.samples[:500]
     (photos := folder / "photos").mkdir()
-    contents = []
-    for sample in originals:
-        Image.fromarray(read_photo(sample.path, 48)).save(photos / "0.jpg")
-        contents.append((photos / "0.jpg").read_bytes())
+    pictures, random = [read_photo(sample.path, 48) for sample in originals], np.random.default_rng(0)
     for number, which in enumerate(np.arange(count) % len(originals)):
-        (photos / f"{number}.jpg").write_bytes(contents[which] + str(number).encode())
+        grain = random.integers(-40, 41, (16, 16, 1)).repeat(3, axis=0).repeat(3, axis=1)  # so that none is a copy
+        Image.fromarray((pictures[which] + grain).clip(0, 255).astype(np.uint8)).save(photos / f"{number}.jpg")
         sample = originals[which]
         row = (f"photos/{number}.jpg", sample.label, number // 2, sample.concepts[data.concepts.index("pigmented")])
         for cells, cell in zip(columns.values(), row, strict=True):
@@ -60,6 +58,7 @@ def figures(count: int) -> dict[str, tuple[float, float]]:
         table, photos, run = write_photos(work, count), work / "photos", work / "run"
         (recipe := work / "tiny.toml").write_text(TINY)
         lines = {
+            "train --check": [table, "--recipe", recipe],
             "train": [table, "--recipe", recipe, "--out", run],
             "evaluate": [table, "--model", run, "--split", "train"],
             "predict": [photos, "--model", run, "--csv", work / "answers.csv"],
@@ -68,7 +67,7 @@ def figures(count: int) -> dict[str, tuple[float, float]]:
         found = {}
         for command, line in lines.items():
             evict(photos)
-            found[f"{command}, cold"] = timed("-m", "cofida_mobile", command, *line)
+            found[f"{command}, cold"] = timed("-m", "cofida_mobile", *command.split(), *line)
             if command in ("evaluate", "predict"):
                 found[f"{command}, warm"] = timed("-m", "cofida_mobile", command, *line)
         return found

@@ -1,4 +1,4 @@
-"""The starter on MILK10k's clinical test photos: accuracy, int8 parity, latency, size, and the time to export.
+"""The starter on MILK10k's clinical test photos: int8 parity, latency, size, and the time to export.
 
 python benchmarks/starter.py   # on a quiet machine
 """
@@ -36,27 +36,39 @@ def papers_student(like: Student) -> bytes:
 def main(folder: Path) -> None:
     seconds = {t: timed("-m", "cofida_mobile", "export", "--target", t, "--out", folder / t)[0] for t in FILES}
     reference, (photos,) = api.load_model(), clinical("test")
-    melanoma, lesions = np.array([s.label == "melanoma" for s in photos]), [s.group for s in photos]
-    wanted = classify(reference, photos)
-    print("AUROC in PyTorch:", with_interval(lambda w: auroc(melanoma, wanted[:, 1], w), lesions))
+    task, lesions = reference.description.task, [sample.group for sample in photos]
+    positive = np.array([sample.label in task.positive for sample in photos])
+    wanted, wanted_retake = classify(reference, photos)
 
     def row(target: str) -> list[str]:
         path = folder / target / FILES[target]
         model = api.load_model(path)
-        got = classify(model, photos)
+        got, retake = classify(model, photos)
         agreement = Agreement.of(reference.description, wanted, got)
+        scores, its_scores = task.scores(wanted), task.scores(got)
         return [
             model.runtime.title,
+            f"{np.abs(scores - its_scores).mean():.4f}",
             f"{agreement.mean_error:.4f}",
-            f"{agreement.max_error:.3f}",
             f"{agreement.same_decision:.1%}",
             f"{agreement.flags - agreement.flags_lost} of {agreement.flags}",
-            with_interval(lambda w: auroc(melanoma, wanted[:, 1], w) - auroc(melanoma, got[:, 1], w), lesions, ".4f"),
+            f"{np.mean((retake.argmax(axis=1) > 0) == (wanted_retake.argmax(axis=1) > 0)):.1%}",
+            with_interval(lambda w: auroc(positive, scores, w) - auroc(positive, its_scores, w), lesions, ".4f"),
             f"{sum(file.stat().st_size for file in (path, *path.glob('**/*')) if file.is_file()) / 1e6:.2f}",
             f"{seconds[target]:.0f}",
         ]
 
-    header = ["int8 on", "mean error", "largest", "same decision", "flags kept", "AUROC down", "MB", "export, s"]
+    header = [
+        "int8 on",
+        "error in score",
+        "in any class",
+        "same decision",
+        "flags kept",
+        "same retake",
+        "AUROC down",
+        "MB",
+        "export, s",
+    ]
     print_table(header, [row(target) for target in FILES])
 
     runs = [runner(c) for c in ((folder / "tflite/model.tflite").read_bytes(), papers_student(reference.student))]

@@ -65,11 +65,12 @@ def trained(name: str) -> Path:
     stage = Supervised(Student(description, pretrained=True), photos, recipe, settings)
     with tempfile.TemporaryDirectory() as folder:
         fit(stage, settings, create_accelerator(), 0, Path(folder, "state"))
+    student, validation = calibrate_post_hoc(stage.result, photos, recipe)
     print(
-        f"{name}: validation AUROC {calibrate_post_hoc(stage.result, photos, recipe)['clinical'].auroc:.3f}",
+        f"{name}: validation AUROC {validation['clinical'].auroc:.3f}",
         file=sys.stderr,
     )
-    return save_checkpoint(stage.result, path).path
+    return save_checkpoint(student, path).path
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import Stage, fit
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.pipeline import describe_teacher
+from cofida_mobile.training.pipeline import Goal, describe_teacher
 from cofida_mobile.training.stages.contrastive import ContrastiveStage
 from cofida_mobile.training.stages.distillation import DistillationStage, student_of
 from cofida_mobile.training.stages.teacher import TeacherStage
@@ -37,7 +37,6 @@ from cofida_mobile.training.stages.teacher import TeacherStage
 # Stage, recipe and steps to time. Two more come first, to warm up.
 CASES = [
     ("teacher", "paper", 2),
-    ("teacher", "mobile", 4),
     ("distillation", "mobile", 12),
     ("tuning", "mobile", 12),
     ("pre-training", "mobile", 6),
@@ -47,10 +46,12 @@ WARM_UP = 2
 
 def stage_of(kind: str, name: str, plain: bool) -> Stage:
     recipe = load_recipe(name)
+    if name == "mobile":  # a frozen teacher's steps take no time, so here one is trained in its place
+        recipe = recipe.changed(teacher=recipe.teacher.changed(backbone="mobilenetv3_large_100.ra_in1k"))
     recipe = recipe.changed(batch_size=8) if name == "paper" else recipe  # in fp32, its own batch takes 20 GB
     data = read_data(data_folder("milk10k"))
     data = data.having(data.samples[:256]).all_in("train")
-    description = describe_teacher(data, recipe, "all-labels", ["melanoma"], False, "dermoscopic", "clinical")
+    description = describe_teacher(data, recipe, Goal(positive=["cancer"], every_class=True))
     photos, teacher = TrainingPhotos(data, description.task, recipe.image_size), Teacher(description)
     if plain:
         sizes = photos.cache.sizes

@@ -26,14 +26,13 @@ from cofida_mobile.utils.files import sha256
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, shared_export):
-    return shutil.copytree(shared_export, tmp_path_factory.mktemp("device") / "exported")
+def folder(built_once, shared_export):
+    return built_once("device", lambda out: shutil.copytree(shared_export, out, dirs_exist_ok=True))
 
 
 @pytest.fixture(scope="module")
-def kit(folder):
-    api.parity_kit(folder, folder.parent / "kit")
-    return folder.parent / "kit"
+def kit(built_once, folder):
+    return built_once("device kit", lambda out: api.parity_kit(folder, out))
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +112,9 @@ def test_named_photos_enter_the_kit_and_nothing_else(command, exported, tmp_path
     assert done.status == 0
     assert "holds 12 of your photos" in done.err
     real = [tmp_path / "kit" / image["file"] for image in manifest(tmp_path / "kit")["images"] if image["real"]]
-    assert set(map(sha256, real)) == set(map(sha256, table.parent.glob("*.png")))
+    assert {read_photo(p, 64).tobytes() for p in real} == {
+        read_photo(p, 64).tobytes() for p in table.parent.glob("*.png")
+    }
     assert "patient" not in (tmp_path / "kit/kit.json").read_text()
     assert {path.suffix for path in (exported / "devices").iterdir()} == {".json"}
 

@@ -49,7 +49,7 @@ def test_the_manuals_commands_run_with_no_network_and_no_warnings(run, table, tm
                 shutil.copytree(run, folder / "runs" / name)
         for line in lines:
             options = {parameter.name for parameter in COMMANDS[line[0]].params} - {word[2:] for word in line}
-            defaults = {"recipe": recipe} | ({} if line[0] == "pretrain" else {"model": run})
+            defaults = {"recipe": recipe} | ({} if line[0] in ("pretrain", "history") else {"model": run})
             jobs.append([folder, *line, *(f"--{name}={value}" for name, value in defaults.items() if name in options)])
     assert len(jobs) >= 20
     script = [sys.executable, Path(__file__).with_name("as_a_user.py")]

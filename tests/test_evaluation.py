@@ -207,6 +207,6 @@ def test_predict_takes_a_table_whose_photos_lie_in_a_folder_beside_it(run, table
     shutil.copytree(table.parent, tmp_path / "photos")
     wanted = [photo.score for photo in api.predict(table, model=run).photos]
     assert [photo.score for photo in api.predict(shutil.copy(table, tmp_path), model=run).photos] == wanted
-    shutil.copytree(table.parent, tmp_path / "other photos")
+    shutil.rmtree(tmp_path / "photos")
     with pytest.raises(InputError, match="relative to the table"):
         api.predict(tmp_path / table.name, model=run)

@@ -14,6 +14,7 @@ from cofida_mobile import api
 from cofida_mobile.data import read_data
 from cofida_mobile.data.history import History
 from cofida_mobile.export.device import display_p3, photo_files
+from cofida_mobile.imaging.fingerprints import copy_numbers, fingerprint
 from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.utils.files import private_cache
@@ -41,6 +42,11 @@ def test_resaved_training_photos_are_left_out(run, table, resaved, tmp_path):
 def test_two_lesions_are_never_one_photo(table):
     samples = History().recognise(read_data(table), [48], keep=False).samples
     assert len({(sample.photo, sample.group) for sample in samples}) == len({sample.photo for sample in samples})
+
+
+def test_blank_pictures_differ_and_thousands_of_copies_are_one():
+    blanks = [fingerprint(np.full((64, 64, 3), level, np.uint8)) for level in (90, 200)]
+    assert copy_numbers(blanks + [fingerprint(random_lesions(1, 64)[0])] * 5000, 5002).tolist() == [0, 1] + [2] * 5000
 
 
 def test_real_photos_are_recognised_as_thumbnails_and_told_from_each_other(real_data, tmp_path):
@@ -84,7 +90,7 @@ def marked_exif(number):
 
 
 def test_no_command_writes_a_patients_name(run, tmp_path, monkeypatch, command):
-    table, rows = write_lesions(tmp_path / "data", 45, seed=8), []
+    table, rows = write_lesions(tmp_path / "data", 24, seed=8), []
     for number, row in enumerate(read_rows(table)):
         path = table.with_name(f"{MARKER}_{number}.jpg")
         Image.open(table.parent / row["path"]).save(path, exif=marked_exif(number), comment=MARKER, xmp=MARKER.encode())

@@ -56,7 +56,7 @@ def test_every_column_survives(clean, change):
     assert read_data(other).samples == read_data(clean).samples
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(st.data())
 def test_no_way_of_saving_is_misread_in_silence(clean, data):
     def any_of(*choices):

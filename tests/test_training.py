@@ -16,6 +16,7 @@ from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint
 from cofida_mobile.data import Dataset, Sample, read_data
 from cofida_mobile.data.labels import define_task
+from cofida_mobile.data.splits import with_splits
 from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.models.film import Concatenation
 from cofida_mobile.models.frozen import FrozenEncoders
@@ -170,7 +171,9 @@ def test_the_guide_carries_labels_across_a_shift_in_the_scores(table):
         return replace(sample, concepts=tuple(o / (1 + o) for o in odds)) if sample.domain == "clinical" else sample
 
     data = read_data(table)
-    hidden = with_visible_labels(data.having(map(shifted, data.samples)), "unlabelled-target", "dermoscopic")
+    hidden = with_splits(
+        with_visible_labels(data.having(map(shifted, data.samples)), "unlabelled-target", "dermoscopic")
+    )
     photos = TrainingPhotos(hidden, define_task(hidden, ["melanoma"], False), 32)
     answers = concept_guide(photos, torch.tensor([0.5, 0.5]), 0).argmax(dim=1).numpy()
     right = answers == [sample.label == "melanoma" for sample in data.samples]

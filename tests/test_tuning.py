@@ -181,7 +181,7 @@ def test_train_and_tune_start_from_pretraining(run, table, phone, tmp_path, comm
     assert command("pretrain", table, "--model", run, "--recipe", recipe, "--out", tmp_path / "pre").status == 0
     first, last = json.loads((tmp_path / "pre/metrics.json").read_text())["epochs"]["pretraining"]
     assert last["loss"] < first["loss"]
-    (quick := tmp_path / "quick.toml").write_text(QUICK_RECIPE)
+    (quick := tmp_path / "quick.toml").write_text(QUICK_RECIPE.replace("test_resnet", "test_efficientnet", 1))
     for line in (["train", table, "--recipe", quick], ["tune", phone, "--model", run, "--recipe", recipe]):
         result = command(*line, "--start", tmp_path / "pre", "--out", tmp_path / line[0])
         assert (result.status, "The student starts from" in result.err) == (0, True)

@@ -14,14 +14,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from ..imaging.fingerprints import FREQUENCIES, copies_among
+from ..imaging.fingerprints import FREQUENCIES, copy_numbers
 from ..inference.locate import STARTER
 from ..utils.files import private_cache, write_atomically
 from ..utils.records import Stored
 from .cache import with_pixels
 from .names import group_name
 from .samples import Dataset, Sample, Split
-from .splits import components, lesions
+from .splits import lesions
 
 # "train": learnt from, or set int8 ranges. "val": stopped training, or set the threshold. "test": held out.
 # "layers": chose which layers of an export stay in float.
@@ -99,14 +99,14 @@ class History(Stored):
         ]
         own = {sample.digest: sample.fingerprint for sample in samples}
         digests = [*own, *(known.keys() - own.keys())]
-        pairs = copies_among([own.get(digest) or known[digest] for digest in digests], len(own))
-        root = components((digests[a], digests[b]) for a, b in pairs)
+        found = copy_numbers([own.get(digest) or known[digest] for digest in digests], len(own))
+        number = dict(zip(digests, found.tolist(), strict=True))
         rank = {digest: _USES.index(use) for use in reversed(_USES) for digest in self.photos.get(use, ())}
-        originals: dict[str, str] = {}
+        originals: dict[int, str] = {}
         for digest in sorted(digests, key=lambda digest: (rank.get(digest, len(_USES)), digest)):
-            originals.setdefault(root(digest), digest)
+            originals.setdefault(number[digest], digest)
         return data.having(
-            s if (first := originals[root(s.digest)]) == s.photo else replace(s, original=first) for s in samples
+            s if (first := originals[number[s.digest]]) == s.photo else replace(s, original=first) for s in samples
         )
 
     def uses(self, data: Dataset, among: Sequence[Use] = ("train", "val", "test")) -> list[Use | None]:

@@ -21,7 +21,7 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 HELD_OUT = 0.15
 
 
-def components(links: Iterable[tuple[str, str]]) -> Callable[[str], str]:
+def _components(links: Iterable[tuple[str, str]]) -> Callable[[str], str]:
     """Gives each key the same name as all that it is linked to, directly or not (union-find)."""
     parent: dict[str, str] = {}
 
@@ -38,7 +38,7 @@ def components(links: Iterable[tuple[str, str]]) -> Callable[[str], str]:
 
 def lesions(data: Dataset) -> list[list[int]]:
     """Indices of the samples that belong together: they share a group, or are copies of one photo."""
-    root = components((sample.photo, f"group {sample.group}") for sample in data.samples if sample.group)
+    root = _components((sample.photo, f"group {sample.group}") for sample in data.samples if sample.group)
     members = defaultdict(list)
     for index, sample in enumerate(data.samples):
         members[root(sample.photo)].append(index)

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -87,7 +88,10 @@ def read_table(path: Path, required: Sequence[Collection[str] | str], advice: st
         remarks = (f"{path}: passed over the sheets {', '.join(others)}",) if others else ()
         start, advice = next(iter(found.values()), None), f"It has the sheets {', '.join(others)}. {advice}"
     else:
-        start, remarks = next(filter(None, map(header_in, _splittings(path))), None), ()
+        start, remarks = None, ()
+        for grid in _splittings(path):
+            with suppress(InputError):  # under the wrong separator, any quote looks stray
+                start = start or header_in(grid)
     if start is None:
         columns = ", ".join(names[0] for names in wanted)
         raise NoHeaderError(f"{path}: found no header row with the column(s) {columns}. {advice}".strip())
@@ -126,15 +130,16 @@ def _splittings(path: Path) -> Iterator[Grid]:
 
 
 def _records(path: Path, text: str, separator: str) -> Grid:
-    """A quote that is never closed swallows the rows after it, and `csv` says nothing."""
-    reader, width = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True), 0
+    """A stray quote swallows the cells or rows after it, up to the next quote."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True)
+    width = 0
     while True:
         first_line = reader.line_num + 1
-        stray = f'{path}, row {first_line}: a quote (") opens there and swallows the next rows; close or remove it'
+        stray = f'{path}, row {first_line}: a quote (") there swallows what follows it; close or remove it'
         try:
             cells = next(reader, None)
         except csv.Error as error:
-            raise InputError(stray if reader.line_num > first_line else f"{path}: not a table: {error}") from None
+            raise InputError(stray if '"' in text else f"{path}: not a table: {error}") from None
         if cells is None:
             return
         if reader.line_num > first_line and width:

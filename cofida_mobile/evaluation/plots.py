@@ -98,7 +98,7 @@ def agreement(found: Analyses) -> str:
     figure, axes = canvas(6, 4.4)
     teacher, student = (np.log((p + 1e-6) / (1 + 1e-6 - p)) for p in (found.teacher_scores, found.student_scores))
     axes.scatter(teacher, student, c=_colours(found), **_DOTS)
-    axes.axline((0, 0), gradient=1, linestyle=":", color=GREY)
+    axes.axline((0, 0), slope=1, linestyle=":", color=GREY)
     axes.set(xlabel="the teacher's log-odds", ylabel="the student's", title=_correlation(teacher, student))
     return embedded(figure)
 

@@ -5,6 +5,7 @@ clipped first, or every small dark spot in the middle of plain skin would get th
 measures both kinds of error.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 
 import cv2
@@ -18,14 +19,17 @@ FREQUENCIES = 16
 MAX_DISTANCE = 48  # of 256 bits. Unrelated photos differ in about 128
 _EDGE = 4  # is left out, since different lesions share a dermatoscope's frame
 _KEYS, _KEY_BITS = 24, 20
-_PAIRS = 2**20  # compared at once
+_MAX_COMPARED = 16  # of those with one key. More are copies of each other, and a few stand for all
+_LEAST_DETAIL = 0.03  # in levels of 255
 
 
 def fingerprint(pixels: Pixels) -> bytes:
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
     small = cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     detail = (small - cv2.GaussianBlur(small, (0, 0), 2))[_EDGE:-_EDGE, _EDGE:-_EDGE]
-    limit = 2 * np.sort(np.abs(detail), axis=None)[detail.size // 2] + 0.3
+    if (usual := np.sort(np.abs(detail), axis=None)[detail.size // 2]) < _LEAST_DETAIL:
+        return hashlib.sha256(pixels.tobytes()).digest()  # a blank frame or a drawing has no texture to be known by
+    limit = 2 * usual + 0.3
     return np.packbits(cv2.dct(detail.clip(-limit, limit))[:FREQUENCIES, :FREQUENCIES] > 0).tobytes()
 
 
@@ -33,27 +37,34 @@ def are_copies(a: bytes, b: bytes) -> bool:
     return min(int(_distances(_words(view), _words(_bits([b])))[0]) for view in _views(_bits([a]))) <= MAX_DISTANCE
 
 
-def copies_among(fingerprints: Sequence[bytes], new: int) -> Iterator[tuple[int, int]]:
-    """Pairs of indices of copies, of which the first is among the first `new`.
+def copy_numbers(fingerprints: Sequence[bytes], new: int) -> NDArray[np.intp]:
+    """A number for each fingerprint, which its copies share. Copies are sought of the first `new` ones.
 
     Comparing every pair would take quadratic time. So only fingerprints that agree in one of several keys, each made
     of a few low frequencies, are compared (locality-sensitive hashing).
     """
     bits = _bits(fingerprints)
-    words, views = _words(bits), list(_views(bits[:new]))
+    words, numbers, views = _words(bits), np.arange(len(bits)), list(_views(bits[:new]))
     view_words = list(map(_words, views))
     for columns in _key_columns():
         keys = _keys(bits, columns)
         order, counts = np.argsort(keys), np.bincount(keys, minlength=2**_KEY_BITS)
         starts = counts.cumsum() - counts
         for view, asking in zip(views, view_words, strict=True):
-            asked = _keys(view, columns)
-            for rows in np.array_split(np.arange(new), 1 + counts[asked].sum() // _PAIRS):
-                sizes = counts[asked[rows]]
-                first = rows.repeat(sizes)
-                second = order[np.arange(len(first)) + (starts[asked[rows]] - sizes.cumsum() + sizes).repeat(sizes)]
-                near = (first != second) & (_distances(asking[first], words[second]) <= MAX_DISTANCE)
-                yield from zip(first[near].tolist(), second[near].tolist(), strict=True)
+            sizes = counts[asked := _keys(view, columns)].clip(max=_MAX_COMPARED)
+            first = np.arange(new).repeat(sizes)
+            second = order[np.arange(len(first)) + (starts[asked] - sizes.cumsum() + sizes).repeat(sizes)]
+            first, second = (side[numbers[first] != numbers[second]] for side in (first, second))
+            if (near := _distances(asking[first], words[second]) <= MAX_DISTANCE).any():
+                numbers = _joined(numbers, first[near], second[near])
+    return numbers
+
+
+def _joined(numbers: NDArray, first: NDArray, second: NDArray) -> NDArray:
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(first)), (numbers[first], numbers[second])), shape=(len(numbers),) * 2)
+    return csgraph.connected_components(links, directed=False)[1][numbers]
 
 
 def _bits(fingerprints: Sequence[bytes]) -> NDArray:

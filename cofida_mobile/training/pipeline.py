@@ -73,12 +73,19 @@ class Goal:
 
 def plan(data: Dataset, recipe: Recipe, goal: Goal, history: History, keep: bool = True) -> tuple[Dataset, Description]:
     """The data as the run will see it, read in full and split, and the teacher that it will train."""
+    description = describe_teacher(data, recipe, goal)
+    data = with_visible_labels(data, goal.protocol, description.source_domain)
+    data = with_negatives(data, description.task, goal.negative)
+    return with_splits(
+        history.with_its_splits(history.recognise(data, cached_sizes(recipe.image_size), keep))
+    ), description
+
+
+def describe_teacher(data: Dataset, recipe: Recipe, goal: Goal) -> Description:
     source, target = choose_domains(data, goal.protocol, goal.source_domain, goal.target_domain)
-    data = with_visible_labels(data, goal.protocol, source)
-    task = define_task(data, goal.positive, goal.every_class, goal.negative)
-    data = history.recognise(with_negatives(data, task, goal.negative), cached_sizes(recipe.image_size), keep)
+    task = define_task(with_visible_labels(data, goal.protocol, source), goal.positive, goal.every_class, goal.negative)
     settings = recipe.teacher
-    return with_splits(history.with_its_splits(data)), Description(
+    return Description(
         role="teacher",
         architecture=Architecture(
             backbone=settings.backbone,
