@@ -21,6 +21,7 @@ from cofida_mobile.utils import allocator
 
 # Sums then run in one order, so the tiny models come out the same on any number of cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.setdefault("ACCELERATE_MIXED_PRECISION", "no")  # set it to bf16 to run the whole suite in that
 torch.set_num_threads(1)
 allocator.keep_freed_memory()
 allocator.collect_seldom()
@@ -129,6 +130,12 @@ def write_lesions(folder, count, seed=0):
 @pytest.fixture(scope="session")
 def table(built_once):
     return built_once("lesions", lambda folder: write_lesions(folder, 150)) / "lesions.csv"
+
+
+@pytest.fixture(scope="session")
+def few(built_once):
+    """For tests that only need a run."""
+    return built_once("few", lambda folder: write_lesions(folder, 24, seed=2)) / "lesions.csv"
 
 
 @pytest.fixture(scope="session")

@@ -34,20 +34,21 @@ def test_every_command_that_the_docs_show_parses():
 def test_the_manuals_commands_run_with_no_network_and_no_warnings(run, table, tmp_path):
     """Page by page. A tiny model and recipe stand in for the defaults, and drawn lesions for all data."""
     (recipe := tmp_path / "quick.toml").write_text(QUICK_RECIPE + "[pretrain]\nepochs = 1\n")
-    photos, jobs = write_lesions(tmp_path / "unseen", 90, seed=21).parent, []
+    photos, jobs = write_lesions(tmp_path / "unseen", 24, seed=21).parent, []
     for page in PAGES[:-1]:
         blocks = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
         lines = [line for line in commands_in(re.sub("torchrun.*", "", blocks)) if not RUN_ELSEWHERE & set(line)]
         folder = shutil.copytree(photos, tmp_path / page.stem)
         for name in ("photos", "more-photos", "new-phone", "more-of-its-photos"):
             shutil.copytree(photos, folder / name, ignore=shutil.ignore_patterns("*.csv"))
-        for name in ("milk10k", "pad_ufes_20", "my-photos.csv"):
+        for name in ("milk10k", "ham10000", "pad_ufes_20", "my-photos.csv"):
             shutil.copy(folder / "lesions.csv", folder / name)
         shutil.copy(recipe, folder / "lite0.toml")
-        for name in ("first", "seed0", "seed1", "seed2"):
-            if f"--out runs/{name}" not in blocks:
-                shutil.copytree(run, folder / "runs" / name)
+        for name in set(re.findall(r"runs/(?:first|mine|seed\d)", blocks)):
+            shutil.copytree(run, folder / name)
         for line in lines:
+            if line[0] == "train" and "--out" in line:  # it learns next to nothing, so later commands use `run`
+                line[line.index("--out") + 1] += "-quick"
             options = {parameter.name for parameter in COMMANDS[line[0]].params} - {word[2:] for word in line}
             defaults = {"recipe": recipe} | ({} if line[0] in ("pretrain", "history") else {"model": run})
             jobs.append([folder, *line, *(f"--{name}={value}" for name, value in defaults.items() if name in options)])

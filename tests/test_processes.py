@@ -21,7 +21,7 @@ TWO_PROCESSES = [
 
 
 def test_two_processes_stay_equal_and_one_writes(tmp_path):
-    table, recipe = write_lesions(tmp_path / "data", 60), tmp_path / "recipe.toml"
+    table, recipe = write_lesions(tmp_path / "data", 40), tmp_path / "recipe.toml"
     tuning = "[pretrain]\nepochs = 1\n[tune]\nsteps = 4\nlearning_rate = 1e-5\ninner_step = 0.1\nsecond_order = true\n"
     recipe.write_text(QUICK_RECIPE.replace("epochs = 0", "epochs = 1") + tuning)
     script = Path(__file__).with_name("on_two_processes.py")

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -71,34 +72,32 @@ def test_a_finished_run_is_not_overwritten_unasked(run, table, recipe, command):
     assert (result.status, "--overwrite" in result.err) == (2, True)
 
 
-def test_target_labels_have_no_effect_under_the_unlabelled_protocol(table, tmp_path):
+def test_target_labels_have_no_effect_under_the_unlabelled_protocol(few, tmp_path):
     def falsify(row):
         return row | {"label": "melanoma" if row["label"] == "nevus" else "scc"} if row["domain"] == "clinical" else row
 
     recipe = written(tmp_path / "quick.toml", QUICK_RECIPE)
-    false = changed_table(table, tmp_path / "false.csv", falsify)
-    a, b = (
-        api.train(data, tmp_path / data.stem, recipe=recipe, protocol="unlabelled-target") for data in (table, false)
-    )
+    false = changed_table(few, tmp_path / "false.csv", falsify)
+    a, b = (api.train(data, tmp_path / data.stem, recipe=recipe, protocol="unlabelled-target") for data in (few, false))
     assert a.identity == b.identity
     assert list(a.validation) == ["dermoscopic"]
 
 
-def test_no_concepts_one_domain_and_several_classes(table, tmp_path, command):
+def test_no_concepts_one_domain_and_several_classes(few, tmp_path, command):
     plain = changed_table(
-        table, tmp_path / "plain.csv", lambda row: {key: row[key] for key in ("path", "label", "group")}
+        few, tmp_path / "plain.csv", lambda row: {key: row[key] for key in ("path", "label", "group")}
     )
     recipe = written(tmp_path / "quick.toml", QUICK_RECIPE)
     result = command("train", plain, "--recipe", recipe, "--out", tmp_path, "--every-class", "--positive", "MEL,bcc")
     assert result.status == 0
     assert "the teacher has none" in result.err
-    photo = api.predict(next(table.parent.glob("*.png")), model=tmp_path).photos[0]
+    photo = api.predict(next(few.parent.glob("*.png")), model=tmp_path).photos[0]
     assert list(photo.probabilities) == ["bcc", "melanoma", "nevus"]
     assert photo.score == pytest.approx(1 - photo.probabilities["nevus"], abs=1e-6)
 
 
-def test_the_paper_recipe_keeps_a_threshold_of_one_half(table, tmp_path):
-    run = api.train(table, tmp_path, recipe=written(tmp_path / "paper.toml", 'base = "paper"\n' + QUICK_RECIPE))
+def test_the_paper_recipe_keeps_a_threshold_of_one_half(few, tmp_path):
+    run = api.train(few, tmp_path, recipe=written(tmp_path / "paper.toml", 'base = "paper"\n' + QUICK_RECIPE))
     assert run.threshold.value == 0.5
     assert load_recipe(tmp_path / "recipe.toml").sensitivity is None
 
@@ -110,11 +109,11 @@ def test_distilling_again_gives_the_runs_student(run, table, tmp_path, command):
     assert "lacks the teacher's concept scores" in command("distill", run, bare, "--out", tmp_path / "b").err
 
 
-def test_early_stopping(table, tmp_path, monkeypatch):
+def test_early_stopping(few, tmp_path, monkeypatch):
     figures = iter([0.6, 0.8, 0.7, 0.7, 0.5])
     monkeypatch.setattr(LearnerStage, "validate", lambda self: next(figures))
     recipe = written(tmp_path / "long.toml", QUICK_RECIPE.replace("epochs = 1", "epochs = 30\npatience = 2", 1))
-    api.train(table, tmp_path, recipe=recipe)
+    api.train(few, tmp_path, recipe=recipe)
     assert len(json.loads((tmp_path / "metrics.json").read_text())["epochs"]["teacher"]) == 4
 
 
@@ -129,9 +128,9 @@ def test_unreadable_photos_stop_the_run_before_it_starts(table, recipe, tmp_path
     assert not (tmp_path / "run").exists()
 
 
-def test_a_loss_that_explodes_writes_no_model(table, tmp_path):
+def test_a_loss_that_explodes_writes_no_model(few, tmp_path):
     with pytest.raises(CheckFailedError, match="not finite"):
-        api.train(table, tmp_path, recipe=written(tmp_path / "wild.toml", QUICK_RECIPE.replace("3e-3", "1e30")))
+        api.train(few, tmp_path, recipe=written(tmp_path / "wild.toml", QUICK_RECIPE.replace("3e-3", "1e30")))
     assert not list(tmp_path.glob("*.safetensors"))
 
 
@@ -153,12 +152,12 @@ def test_a_finished_run_outlives_a_replacement_that_fails(run, table, tmp_path):
     assert (folder / "teacher.safetensors").read_bytes() == before["teacher.safetensors"]
 
 
-def test_the_ablations_are_settings(table, tmp_path):
+def test_the_ablations_are_settings(few, tmp_path):
     recipe = QUICK_RECIPE.replace("[teacher]", "[teacher]\ngated = false\nfilm = false")
     recipe = written(
         tmp_path / "ablated.toml", recipe.replace("[student]", '[student]\nmatch = "v"\nteacher_turns = 0')
     )
-    api.train(table, tmp_path, recipe=recipe)
+    api.train(few, tmp_path, recipe=recipe)
     teacher = load_checkpoint(tmp_path / "teacher.safetensors").teacher
     assert isinstance(teacher.film, Concatenation)
     assert torch.allclose(teacher.embedding.gated(torch.full((1, 2), 0.5))[0], teacher.embedding.tables.mean(dim=1))
@@ -195,9 +194,9 @@ def test_source_and_target_by_default(domains, chosen):
     assert choose_domains(data, "all-labels", None, None) == chosen
 
 
-def test_running_out_of_memory_gets_a_message(table, recipe, tmp_path, monkeypatch, command):
+def test_running_out_of_memory_gets_a_message(few, recipe, tmp_path, monkeypatch, command):
     monkeypatch.setattr(TeacherStage, "forward", lambda *_: torch.empty(2**55))
-    result = command("train", table, "--recipe", recipe, "--out", tmp_path)
+    result = command("train", few, "--recipe", recipe, "--out", tmp_path)
     assert (result.status, "lower batch_size" in result.err) == (2, True)
 
 
@@ -208,30 +207,30 @@ def test_only_its_owner_can_read_a_history(run):
 FROZEN = QUICK_RECIPE.replace('backbone = "test_resnet"', 'backbone = ["test_resnet", "test_vit"]', 1)
 
 
-def test_a_frozen_teacher_encodes_each_photo_once_and_learns_from_sets_without_concepts(table, tmp_path, monkeypatch):
+def test_a_frozen_teacher_encodes_each_photo_once_and_learns_from_sets_without_concepts(few, tmp_path, monkeypatch):
     def counting(encoders, images):
         encoded.append(len(images))
         return pooled(encoders, images)
 
     encoded, pooled = [], FrozenEncoders.pooled
     monkeypatch.setattr(FrozenEncoders, "pooled", counting)
-    bare = write_lesions(tmp_path / "bare", 20, seed=6)
+    bare = write_lesions(tmp_path / "bare", 9, seed=6)
     write_table(bare, [{key: row[key] for key in ("path", "label", "group", "domain")} for row in read_rows(bare)])
     recipe = written(tmp_path / "frozen.toml", FROZEN)
-    run = api.train([table, bare], tmp_path / "run", recipe=recipe, positive=["cancer"], every_class=True)
-    counts = api.check_data([table, bare], recipe=recipe, positive=["cancer"], every_class=True).counts
+    run = api.train([few, bare], tmp_path / "run", recipe=recipe, positive=["cancer"], every_class=True)
+    counts = api.check_data([few, bare], recipe=recipe, positive=["cancer"], every_class=True).counts
     assert sum(encoded) == sum(count.photos for count in counts if count.split != "test")
-    assert api.distill(tmp_path / "run", [table, bare], tmp_path / "again").identity == run.identity
+    assert api.distill(tmp_path / "run", [few, bare], tmp_path / "again").identity == run.identity
     assert sum(encoded) == sum(count.photos for count in counts if count.split != "test")
 
     task = api.load_model(run.student).description.task
     assert (task.name, task.positive) == ("skin cancer", ("bcc", "melanoma"))
 
 
-def test_a_frozen_teacher_gives_from_pixels_what_it_gave_from_its_cache(table, tmp_path):
-    api.train(table, tmp_path, recipe=written(tmp_path / "frozen.toml", FROZEN))
+def test_a_frozen_teacher_gives_from_pixels_what_it_gave_from_its_cache(few, tmp_path):
+    api.train(few, tmp_path, recipe=written(tmp_path / "frozen.toml", FROZEN))
     cached = json.loads((tmp_path / "metrics.json").read_text())["validation"]["teacher"]["clinical"]
-    found = api.evaluate(table, model=tmp_path / "teacher.safetensors", split="val").domains["clinical"]
+    found = api.evaluate(few, model=tmp_path / "teacher.safetensors", split="val").domains["clinical"]
     assert (found.auroc, found.ece) == pytest.approx((cached["auroc"], cached["ece"]), abs=1e-3)
 
 
@@ -245,3 +244,23 @@ def test_check_counts_everything_and_trains_nothing(table, tmp_path, monkeypatch
     for said in ("columns not used: note", f"{copy}", "melanoma 0.67 (2)", "NOT be VERIFIED"):
         assert said in out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["copy.jpg", "data.csv"]
+
+
+def test_training_in_bf16(few, tmp_path):
+    """In a process of its own, since Accelerate keeps one precision for the life of a process."""
+    line = [
+        sys.executable,
+        "-m",
+        "cofida_mobile",
+        "train",
+        few,
+        "--out",
+        tmp_path,
+        "--recipe",
+        written(tmp_path / "r.toml", FROZEN),
+    ]
+    result = subprocess.run(
+        line, capture_output=True, text=True, env=os.environ | {"ACCELERATE_MIXED_PRECISION": "bf16"}
+    )
+    assert (result.returncode, "in bf16" in result.stderr) == (0, True), result.stderr
+    assert {weight.dtype for weight in api.load_model(tmp_path).student.parameters()} == {torch.float32}

@@ -173,7 +173,7 @@ def test_a_model_that_got_worse_is_not_written(run, table, phone, tmp_path, comm
     assert not (tmp_path / "run/student.safetensors").exists()
 
 
-def test_train_and_tune_start_from_pretraining(run, table, phone, tmp_path, command):
+def test_train_and_tune_start_from_pretraining(run, table, few, phone, tmp_path, command):
     recipe = recipe_with(tmp_path)
     api.pretrain(table, tmp_path / "alone", recipe=recipe)
     alone = Pretrained.load(tmp_path / "alone/backbone.safetensors").history
@@ -182,7 +182,7 @@ def test_train_and_tune_start_from_pretraining(run, table, phone, tmp_path, comm
     first, last = json.loads((tmp_path / "pre/metrics.json").read_text())["epochs"]["pretraining"]
     assert last["loss"] < first["loss"]
     (quick := tmp_path / "quick.toml").write_text(QUICK_RECIPE.replace("test_resnet", "test_efficientnet", 1))
-    for line in (["train", table, "--recipe", quick], ["tune", phone, "--model", run, "--recipe", recipe]):
+    for line in (["train", few, "--recipe", quick], ["tune", phone, "--model", run, "--recipe", recipe]):
         result = command(*line, "--start", tmp_path / "pre", "--out", tmp_path / line[0])
         assert (result.status, "The student starts from" in result.err) == (0, True)
         assert api.load_model(tmp_path / line[0]).identity != api.load_model(run).identity

@@ -32,7 +32,7 @@ _VIEWS = (
     "too_dark",
     "no_lesion",
 )
-_STEPS, _BATCH = 600, 128
+_EPOCHS, _BATCH = 16, 128
 
 
 def learn_retake(student: Student, photos: Sequence[Pixels], held_out: Sequence[Pixels], examples: int) -> Student:
@@ -74,8 +74,9 @@ def _fitted(start: RetakeHead | None, features: Tensor, labels: Tensor) -> Retak
         bias += weight @ mean
         weight *= deviation
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0.1, fused=True)
-    for step in range(_STEPS):
-        optimizer.param_groups[0]["lr"] = (5e-4 if start else 3e-3) * (1 - step / _STEPS)
+    steps = max(100, _EPOCHS * len(features) // _BATCH)
+    for step in range(steps):
+        optimizer.param_groups[0]["lr"] = (5e-4 if start else 3e-3) * (1 - step / steps)
         rows = torch.randint(len(features), (_BATCH,))
         F.cross_entropy(head(F.dropout(standard[rows], 0.3)), labels[rows], label_smoothing=0.02).backward()
         optimizer.step()
