@@ -46,7 +46,7 @@ class Task(Record):
     positive: tuple[str, ...] = Field(min_length=1)
     cancer: bool = False  # every malignant diagnosis is a positive, even one that has no class
     # Format 1 kept each label of the training data with its class. A label may name a patient, so none is written.
-    labels: dict[str, str] = Field({}, exclude=True)
+    labels: dict[str, str] = Field(default={}, exclude=True)
 
     @model_validator(mode="after")
     def _positive_is_part_of_classes(self) -> Self:

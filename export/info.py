@@ -40,7 +40,7 @@ class ModelInfo(Stored):
     resize: str
     task: str = ""  # what it flags, in words
     retake_reasons: tuple[str, ...] = ()  # of the output `retake`, after its first value. Empty without that output
-    retake: dict[str, float] | None = Field(None, exclude=True)  # format 1's limits on sharpness and lightness
+    retake: dict[str, float] | None = Field(default=None, exclude=True)  # format 1's limits on sharpness and lightness
     terms: tuple[str, ...]
     raised: FloatFallback | None
     refitted: bool = False  # `export` changed a copy of the reference's weights for int8

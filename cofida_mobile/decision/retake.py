@@ -19,19 +19,7 @@ from ..utils.threads import in_threads
 
 FALSE_RETAKES = 0.015  # the share of good photos that may get one
 # What each view of a photo shows. No lesion covers the most, so it gets the most views.
-_VIEWS = (
-    "plain",
-    "varied",
-    "no_lesion",
-    "too_far",
-    "blurred",
-    "varied",
-    "no_lesion",
-    "glare",
-    "plain",
-    "too_dark",
-    "no_lesion",
-)
+_VIEWS = (*("plain", "varied", "no_lesion") * 2, *RETAKE_REASONS)
 _EPOCHS, _BATCH = 16, 128
 
 
@@ -43,7 +31,7 @@ def learn_retake(student: Student, photos: Sequence[Pixels], held_out: Sequence[
 
     def view(number: int) -> Pixels:
         random, kind = np.random.default_rng(number), _VIEWS[number % len(_VIEWS)]
-        photo = photos[random.integers(len(photos))]
+        photo = photos[int(random.integers(len(photos)))]
         return photo if kind == "plain" else vary(photo, random) if kind == "varied" else spoil(photo, kind, random)
 
     features = run_network(

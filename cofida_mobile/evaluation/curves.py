@@ -16,7 +16,7 @@ ROC_POINTS = 200
 class Curves:
     roc: list[tuple[float, float]]  # 1 − specificity and recall; empty for photos of one class
     reliability: list[tuple[float, float, int]]  # for each bin: mean probability, share of positives, photos
-    confusion: list[list[int]]  # true class × answer
+    confusion: list[list[int]]  # true class × predicted class
 
     @classmethod
     def of(cls, description: Description, probabilities: Probabilities, classes: NDArray) -> Self:

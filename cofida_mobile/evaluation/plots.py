@@ -43,7 +43,7 @@ def overview(curves: Curves, metrics: Metrics, classes: tuple[str, ...]) -> str:
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.5 else "black"
         confusion.text(column, row, count, ha="center", va="center", color=colour, fontsize=min(10, 70 / len(counts)))
-    confusion.set(title="Confusion", xlabel="answer", ylabel="truth")
+    confusion.set(title="Confusion", xlabel="predicted", ylabel="truth")
     confusion.set_xticks(range(len(classes)), classes, rotation=45 if len(classes) > 2 else 0, ha="center")
     confusion.set_yticks(range(len(classes)), classes)
     return embedded(figure)

@@ -33,7 +33,7 @@ class Response(Record):
     anisotropy: tuple[Number, ...]
 
     @model_validator(mode="after")
-    def _has_a_figure_for_each_amount(self) -> Self:
+    def _has_a_value_for_each_amount(self) -> Self:
         if len({len(column) for _, column in self}) > 1 or min(self.amounts) < 0:
             raise ValueError("its lists differ in length, or an amount is negative")
         return self

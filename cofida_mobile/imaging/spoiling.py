@@ -135,7 +135,9 @@ def _landscape(image: NDArray, random: Random) -> NDArray:
 def _recoloured(image: NDArray, random: Random) -> NDArray:
     """Real texture, harsher and in colours that skin never has."""
     side = len(image)
-    tiles = cv2.resize(np.tile(image, (n := random.integers(1, 5), n, 1)), (side, side), interpolation=cv2.INTER_AREA)
+    tiles = cv2.resize(
+        np.tile(image, (n := int(random.integers(1, 5)), n, 1)), (side, side), interpolation=cv2.INTER_AREA
+    )
     harsh = (tiles - tiles.mean(axis=(0, 1))) * random.choice([-1, 1]) * random.uniform(1.5, 5)
     colour = random.uniform(50, 190) + np.array([-random.uniform(10, 50), *random.uniform(-10, 40, 2)])
     return harsh[..., random.permutation(3)] + colour
@@ -181,4 +183,4 @@ def _grainy(image: NDArray, deviation: float, random: Random) -> NDArray:
 def _as_shot(image: NDArray, random: Random) -> Pixels:
     """Good and spoilt photos alike get a sensor's noise and a turn, so that neither is a sign of anything."""
     image = _grainy(image, 5 * random.random() ** 2, random)
-    return np.ascontiguousarray(np.rot90(to_pixels(image), random.integers(4) * (random.random() < 0.5)))
+    return np.ascontiguousarray(np.rot90(to_pixels(image), int(random.integers(4)) * (random.random() < 0.5)))

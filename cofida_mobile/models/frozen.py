@@ -22,7 +22,8 @@ class FrozenEncoder(nn.Module):
         patch = int(found[1]) if (found := re.search(r"patch(\d+)", name)) else 1
         self.size = patch * round(size / patch)
         self.model: Any = create_backbone(name, self.size, pretrained)[0]
-        if not hasattr(self.model, "forward_intermediates") or len(layers := self.model.feature_info) < 2:
+        layers: Any = getattr(self.model, "feature_info", ())
+        if not hasattr(self.model, "forward_intermediates") or len(layers) < 2:
             raise InputError(f"{name} does not give its layers' features, so it cannot be a frozen encoder")
         self.layers = [-1 - max(1, len(layers) // 3), -1]
         self.width = 2 * sum(layers[index]["num_chs"] for index in self.layers)
