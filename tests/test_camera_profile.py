@@ -1,12 +1,10 @@
 import json
-import shutil
 import subprocess
 import sys
 
 import cv2
 import numpy as np
 import pytest
-from conftest import write_table
 from PIL import Image, ImageDraw
 
 from cofida_mobile import api
@@ -137,9 +135,10 @@ def test_calibrate_needs_no_torch(run, table, tmp_path):
     assert "torch" not in imports
 
 
-def test_files_straight_off_phones(run, real_data, tmp_path):
+def test_files_straight_off_phones(run, real_data, tmp_path, capfd):
     profile = api.calibrate(real_data / "phone_files", tmp_path / "p.json", model=run)
-    assert any("iPhone 13 Pro Max" in warning for warning in profile.warnings)
+    assert any("cameras. Make a profile for each" in warning for warning in profile.warnings)
+    assert "iPhone 13 Pro Max" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("content", ["", "[]", '{"format": 1}', '{"format": 2}'])
@@ -147,34 +146,3 @@ def test_a_damaged_profile_is_named(tmp_path, content):
     (path := tmp_path / "broken.json").write_text(content)
     with pytest.raises(InputError, match=r"broken\.json"):
         Profile.load(path)
-
-
-PUBLIC = {
-    "metadata.csv": (
-        {"patient_id": "PAT_1", "img_id": "A_1.png", "diagnostic": "MEL", "fitspatrick": "2.0"},
-        "melanoma",
-    ),
-    "HAM10000_metadata": ({"lesion_id": "HAM_1", "image_id": "A_1", "dx": "bkl"}, "benign_keratosis"),
-    "ddi_metadata.csv": ({"DDI_ID": 1, "DDI_file": "A_1.png", "malignant": True, "skin_tone": 56}, "malignant"),
-}
-
-
-@pytest.mark.parametrize("name", PUBLIC)
-def test_public_layouts(table, tmp_path, name):
-    row, label = PUBLIC[name]
-    (tmp_path / "part_2").mkdir()
-    shutil.copy(next(table.parent.glob("*.png")), tmp_path / "part_2/a_1.JPG")
-    write_table(tmp_path / name, [row])
-    (sample,) = read_data(tmp_path).samples
-    assert (sample.label, sample.group[-2:]) == (label, "_1")
-    write_table(
-        tmp_path / name, [{key: "melanosis" if key in ("diagnostic", "dx", "malignant") else row[key] for key in row}]
-    )
-    with pytest.raises(InputError, match=r"row 2: .*melanosis"):
-        read_data(tmp_path)
-
-
-def test_real_public_sets(real_data):
-    pad, ham = (read_data(real_data / name).samples for name in ("pad_ufes_20", "ham10000"))
-    assert (len(pad), len({s.group for s in pad}), sum(s.label == "melanoma" for s in pad)) == (696, 549, 30)
-    assert (len(ham), len({s.label for s in ham})) == (6503, 7)

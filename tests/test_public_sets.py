@@ -155,3 +155,34 @@ def test_two_sets_in_one_folder_are_not_guessed_between(place, tmp_path):
     write_table(tmp_path / "metadata.csv", [{"img_id": "b", "diagnostic": "NEV", "patient_id": 2}])
     with pytest.raises(InputError, match="ham10000 and pad_ufes_20"):
         read_data(tmp_path)
+
+
+PUBLIC = {
+    "metadata.csv": (
+        {"patient_id": "PAT_1", "img_id": "A_1.png", "diagnostic": "MEL", "fitspatrick": "2.0"},
+        "melanoma",
+    ),
+    "HAM10000_metadata": ({"lesion_id": "HAM_1", "image_id": "A_1", "dx": "bkl"}, "benign_keratosis"),
+    "ddi_metadata.csv": ({"DDI_ID": 1, "DDI_file": "A_1.png", "malignant": True, "skin_tone": 56}, "malignant"),
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_layouts(table, tmp_path, name):
+    row, label = PUBLIC[name]
+    (tmp_path / "part_2").mkdir()
+    shutil.copy(next(table.parent.glob("*.png")), tmp_path / "part_2/a_1.JPG")
+    write_table(tmp_path / name, [row])
+    (sample,) = read_data(tmp_path).samples
+    assert (sample.label, sample.group[-2:]) == (label, "_1")
+    write_table(
+        tmp_path / name, [{key: "melanotic" if key in ("diagnostic", "dx", "malignant") else row[key] for key in row}]
+    )
+    with pytest.raises(InputError, match=r"row 2: .*melanotic"):
+        read_data(tmp_path)
+
+
+def test_real_public_sets(real_data):
+    pad, ham = (read_data(real_data / name).samples for name in ("pad_ufes_20", "ham10000"))
+    assert (len(pad), len({s.group for s in pad}), sum(s.label == "melanoma" for s in pad)) == (696, 549, 30)
+    assert (len(ham), len({s.label for s in ham})) == (6503, 7)

@@ -21,7 +21,7 @@ _DOTS = {"s": 7, "linewidths": 0, "rasterized": True}
 
 
 def overview(curves: Curves, metrics: Metrics, classes: tuple[str, ...]) -> str:
-    figure, (roc, reliability, confusion) = canvas(11, 3.6, 1, 3)
+    figure, (roc, reliability, confusion) = canvas(11, 3.6 if len(classes) < 6 else 4.4, 1, 3)
     for axes in (roc, reliability):
         axes.plot([0, 1], [0, 1], ":", color=GREY)
     roc.set(title="ROC", xlabel="1 − specificity", ylabel="recall")
@@ -44,8 +44,9 @@ def overview(curves: Curves, metrics: Metrics, classes: tuple[str, ...]) -> str:
         colour = "white" if shares[row, column] > 0.5 else "black"
         confusion.text(column, row, count, ha="center", va="center", color=colour, fontsize=min(10, 70 / len(counts)))
     confusion.set(title="Confusion", xlabel="predicted", ylabel="truth")
-    confusion.set_xticks(range(len(classes)), classes, rotation=45 if len(classes) > 2 else 0, ha="center")
-    confusion.set_yticks(range(len(classes)), classes)
+    size = min(10, 80 / len(classes))
+    confusion.set_xticks(range(len(classes)), classes, rotation=90 if len(classes) > 2 else 0, fontsize=size)
+    confusion.set_yticks(range(len(classes)), classes, fontsize=size)
     return embedded(figure)
 
 

@@ -7,6 +7,7 @@ library must not change. So each format's reader is called directly.
 import io
 import re
 import struct
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
@@ -29,8 +30,21 @@ MAX_PIXELS = 260_000_000  # phones reach 200 MP
 SIGNATURE_BYTES = 32
 RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw"})
 
+_LIMIT_LOCK = threading.Lock()
+
+
+def _open_jpeg(file: BinaryIO) -> Image.Image:
+    """Pillow refuses a phone's 200-MP JPEG at its header, so its limit is lifted for just that long. Ours follows."""
+    with _LIMIT_LOCK:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return JpegImagePlugin.JpegImageFile(file)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
 _READERS: dict[bytes, Callable[[BinaryIO], Any]] = {
-    rb"\xff\xd8\xff": JpegImagePlugin.JpegImageFile,  # an MPO's first picture too
+    rb"\xff\xd8\xff": _open_jpeg,  # an MPO's first picture too
     rb"\x89PNG": PngImagePlugin.PngImageFile,
     rb"RIFF....WEBP": WebPImagePlugin.WebPImageFile,
     rb"....ftyp(avi[fs]|m[is]f1.{4,16}avif)": AvifImagePlugin.AvifImageFile,
@@ -87,6 +101,6 @@ def decode_jpeg(header: Image.Image, content: bytes, reduction: int) -> Image.Im
     except ValueError as complaint:
         if _LOST_DATA.search(str(complaint)):
             raise ValueError(f"damaged: part of the picture is missing ({complaint})") from None
-    photo = JpegImagePlugin.JpegImageFile(io.BytesIO(content))  # grey, CMYK, or a flaw that costs no pixel
+    photo = _open_jpeg(io.BytesIO(content))  # grey, CMYK, or a flaw that costs no pixel
     photo.draft(None, (max(1, header.width // reduction), max(1, header.height // reduction)))
     return photo

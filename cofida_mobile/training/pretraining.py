@@ -34,6 +34,18 @@ class _Description(Stored):
 
 @dataclass(frozen=True)
 class Pretrained:
+    """A backbone from `pretrain`.
+
+    Attributes:
+        path, identity: Its file, and the start of that file's SHA-256.
+        backbone: The timm model's name.
+        terms: The terms of use that a model inherits from it.
+        weights: Its state dict.
+
+    Example:
+        >>> api.train("lesions.csv", "runs/mine", start=api.pretrain("photos/", "runs/pre").path)
+    """
+
     path: Path
     identity: str
     backbone: str
