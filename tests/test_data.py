@@ -68,6 +68,12 @@ def test_the_split_is_stratified_70_15_15():
 def test_contradictions_are_caught():
     with pytest.raises(InputError, match="different labels"):
         with_splits(dataset([("melanoma", None, "same"), ("nevus", None, "same")]))
+    resaved = dataset([("melanoma", "one", "a"), ("nevus", "two", "b")])
+    resaved = resaved.having(replace(sample, original="a") for sample in resaved.samples)
+    with pytest.raises(InputError, match="different labels"):
+        with_splits(resaved)
+    for kept in (replace(resaved, published=True), resaved.having(replace(s, group="one") for s in resaved.samples)):
+        assert "different labels were kept" in with_splits(kept).remarks[0]
     data = dataset([("nevus", "g", "a"), ("nevus", "g", "b")])
     with pytest.raises(InputError, match="two splits"):
         with_splits(data.having(replace(s, split=p) for s, p in zip(data.samples, ["train", "test"], strict=True)))

@@ -43,6 +43,12 @@ def test_the_same_weights_can_flag_melanoma_alone(real_data, tmp_path):
     assert api.evaluate(table, model=model.path).domains["all"].auroc >= 0.87
 
 
+def test_it_flags_cancers_on_real_phones(real_data):
+    evaluation = api.evaluate(real_data / "pad_ufes_20")
+    assert evaluation.domains["clinical"].n == 696
+    assert evaluation.domains["clinical"].recall >= 0.9
+
+
 def test_everyday_photos_get_a_retake(real_data):
     assert np.mean([photo.decision == "retake" for photo in api.predict(real_data / "not_lesions").photos]) >= 0.9
 

@@ -39,7 +39,8 @@ def list_data(path: Path, labelled: bool = True) -> Dataset:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     own = plain_table if path.is_file() else folders
-    data = public_sets.read(path) or isic.read(path, labelled) or own.read(path, labelled)
+    public = public_sets.read(path) or isic.read(path, labelled)
+    data = replace(public, published=True) if public else own.read(path, labelled)
     for remark in data.remarks:
         note(remark)
     return data if labelled else data.having(replace(sample, label=None) for sample in data.samples)

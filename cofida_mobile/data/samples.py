@@ -48,6 +48,7 @@ class Dataset:
     terms: tuple[str, ...] = ()  # inherited by every model that learns from it
     remarks: tuple[str, ...] = ()  # what was passed over, and why
     problems: tuple[str, ...] = ()  # rows that cannot be read. `read_data` stops at these
+    published: bool = False  # a public set, which its user cannot be asked to correct
     unrelated_groups: bool = False  # its "patient 7" is not the "patient 7" that a model has seen
 
     def having(self, samples: Iterable[Sample]) -> "Dataset":
@@ -76,6 +77,7 @@ class Dataset:
             origin=Path(" + ".join(data.name for data in sets)),
             samples=tuple(chain.from_iterable(data._scored_for(concepts).samples for data in sets)),
             concepts=concepts,
+            published=all(data.published for data in sets),
             terms=tuple(dict.fromkeys(term for data in sets for term in data.terms)),
             remarks=tuple(remark for data in sets for remark in data.remarks),
         )

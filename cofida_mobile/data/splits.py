@@ -54,7 +54,7 @@ def lesion_numbers(data: Dataset) -> NDArray[np.intp]:
 
 def with_splits(data: Dataset) -> Dataset:
     """Keep the splits that the data states, and draw the rest. The order of the rows does not matter."""
-    refuse_contradicting_copies(data)
+    data = check_copies(data)
     units = [[data.samples[index] for index in unit] for unit in lesions(data)]
     stated = [{sample.split for sample in unit if sample.split} for unit in units]
     crossing = [unit for unit, splits in zip(units, stated, strict=True) if len(splits) > 1]
@@ -100,16 +100,22 @@ def _lot(unit: list[Sample]) -> bytes:
     return hashlib.sha256(min(sample.group or sample.photo for sample in unit).encode()).digest()
 
 
-def refuse_contradicting_copies(data: Dataset) -> None:
-    copies = defaultdict(list)
+def check_copies(data: Dataset) -> Dataset:
+    """Copies of one photo with different labels are an error, with two exceptions that are only remarked on.
+
+    One patient's two files may show neighbouring lesions, and a public set stays as it was published.
+    """
+    copies, wrong, kept = defaultdict(list), list[str](), list[str]()
     for sample in data.samples:
         if sample.label:
             copies[sample.photo, sample.box].append(sample)
-    refuse(
-        f"{data.origin}: copies of one photo with different labels",
-        [
-            ", ".join(f"{sample.path} ({sample.label})" for sample in same)
-            for same in copies.values()
-            if len({diagnosis_of(sample.label or "") or sample.label for sample in same}) > 1
-        ],
-    )
+    for same in copies.values():
+        if len({diagnosis_of(sample.label or "") or sample.label for sample in same}) > 1:
+            one_patient = same[0].group and len({s.group for s in same}) == 1 < len({s.digest for s in same})
+            (kept if data.published or one_patient else wrong).append(", ".join(f"{s.path} ({s.label})" for s in same))
+    heading = f"{data.origin}: copies of one photo with different labels"
+    refuse(heading, wrong)
+    if kept:
+        note(remark := f"{heading} were kept, in one split ({len(kept)}), such as {kept[0]}")
+        return data.remarking(remark)
+    return data

@@ -9,7 +9,7 @@ from ..data import Dataset
 from ..data.diagnoses import diagnosis_of
 from ..data.history import History
 from ..data.labels import OTHER, class_indices
-from ..data.splits import lesion_numbers, refuse_contradicting_copies, with_splits
+from ..data.splits import check_copies, lesion_numbers, with_splits
 from ..description import Outputs, Task
 from ..errors import InputError
 from ..inference.classifier import Classifier, classify
@@ -178,7 +178,7 @@ def unseen(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Datase
 
 def labelled(data: Dataset) -> tuple[Dataset, int]:
     """The photos that have a label, and how many have none."""
-    refuse_contradicting_copies(data)
+    check_copies(data)
     kept = data.having(sample for sample in data.samples if sample.label)
     if not kept.samples:
         raise InputError(f"{data.origin}: has no labels; give class subfolders or a table with a label column")
