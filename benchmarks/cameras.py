@@ -1,72 +1,68 @@
-"""Simulated cameras. They work in linear light at the file's resolution, and share no code with `tune`.
+"""Simulated cameras, fixed before any method was tried on them. They share no code with `tune`.
 
-Each takes a strength. `first_costly` picks the mildest of STRENGTHS that costs a model enough to matter.
+Each is a real camera's colour rendering (Afifi and Brown, ICCV 2019) with other optics, noise or tone mapping, applied
+at the file's resolution. Methods were chosen on DEVELOPMENT, and results are given for CAMERAS.
 """
 
-from collections.abc import Callable
+import json
+from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
-
-STRENGTHS = (1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 3.5, 4.0)
-MIN_COST = 0.03  # AUROC
-
-Camera = Callable[[np.ndarray, float, np.random.Generator], np.ndarray]  # coded RGB in 0–1, in and out
+from common import data_folder
 
 
-def _exposed(image: np.ndarray, gains: tuple[float, float, float], strength: float) -> np.ndarray:
-    return (image**2.2 * np.float32(gains) ** strength).clip(0, 1) ** (1 / 2.2)
+@dataclass(frozen=True)
+class Camera:
+    rendering: str
+    blur: float = 0  # sigma, in pixels of the file
+    sharpening: float = 0  # of an unsharp mask with a sigma of 1.5
+    noise: float = 0  # deviation, of 255
+    tone_mapping: float = 0  # how far the local brightness is pulled to the middle
+
+    def shoot(self, pixels: np.ndarray, seed: int) -> np.ndarray:
+        image, random = pixels.astype(np.float32) / 255, np.random.default_rng(seed)
+        if self.blur:
+            image = cv2.GaussianBlur(image, (0, 0), self.blur)
+        r, g, b = cv2.split(image)
+        image = np.dstack([r, g, b, r * r, g * g, b * b, r * g, r * b, g * b]) @ _renderings()[self.rendering]
+        image = image.clip(0, 1)
+        if self.tone_mapping:
+            around = cv2.resize(cv2.GaussianBlur(cv2.resize(image.mean(axis=2), (48, 36)), (0, 0), 3), r.shape[::-1])
+            image = image * ((0.55 / (around + 0.02)) ** self.tone_mapping)[..., None]
+        if self.noise:
+            image = image + self.noise / 255 * random.standard_normal(image.shape, np.float32)
+        if self.sharpening:
+            image = image + self.sharpening * (image - cv2.GaussianBlur(image, (0, 0), 1.5))
+        return np.rint(255 * image.clip(0, 1)).astype(np.uint8)
 
 
-def _saturated(image: np.ndarray, factor: float) -> np.ndarray:
-    grey = image.mean(axis=2, keepdims=True)
-    return (grey + factor * (image - grey)).clip(0, 1)
-
-
-def warm_and_soft(image: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
-    image = _exposed(image, (1.3, 1.0, 0.65), strength) ** (0.85**strength)
-    return cv2.GaussianBlur(image, (0, 0), 1.5 * strength)
-
-
-def cold_dim_and_noisy(image: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
-    image = _exposed(image, (0.42, 0.6, 0.8), strength)
-    return image + 0.015 * strength * random.standard_normal(image.shape, np.float32)
-
-
-def punchy(image: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
-    """An S-shaped tone curve, more saturation, sharpening and noise."""
-    power = 1 + 0.5 * strength
-    image = _saturated(image**power / (image**power + (1 - image) ** power), 1 + 0.25 * strength)
-    image = image + 0.012 * strength * random.standard_normal((*image.shape[:2], 1), np.float32)
-    return image + strength * (image - cv2.GaussianBlur(image, (0, 0), 2))
-
-
-def hazy_and_defocused(image: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
-    image = _saturated(image, 0.65**strength)
-    image = image + (1 - 0.75**strength) * (np.float32((0.7, 0.76, 0.72)) - image)
-    reach = round(2 * strength)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1)).astype(np.float32)
-    return cv2.filter2D(image, -1, disc / disc.sum())
-
-
-def green_and_shaken(image: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
-    line = np.zeros((21, 21), np.float32)
-    angle = random.uniform(0, np.pi)
-    dx, dy = round(2.5 * strength * np.cos(angle)), round(2.5 * strength * np.sin(angle))
-    cv2.line(line, (10 - dx, 10 - dy), (10 + dx, 10 + dy), 1.0)
-    return cv2.filter2D(_exposed(image, (0.9, 1.3, 0.95), strength), -1, line / line.sum())
-
-
-CAMERAS: dict[str, Camera] = {
-    camera.__name__: camera
-    for camera in (warm_and_soft, cold_dim_and_noisy, punchy, hazy_and_defocused, green_and_shaken)
+CAMERAS = {
+    "very blue, sharpened": Camera("tungsten_camera", sharpening=1.5),
+    "blue, noisy": Camera("fluorescent_adobe", noise=8),
+    "warm, soft": Camera("shade_camera", blur=1.6),
+    "warm, tone-mapped": Camera("cloudy_camera", sharpening=1, tone_mapping=0.5),
+    "very blue, soft, noisy": Camera("tungsten_adobe", blur=1.2, noise=4),
+}
+DEVELOPMENT = {
+    "blue, soft": Camera("fluorescent_camera", blur=1.5, noise=2),
+    "warm, sharpened": Camera("shade_adobe", sharpening=2, noise=4),
+    "very blue, tone-mapped": Camera("tungsten_adobe", sharpening=0.7, tone_mapping=0.4),
 }
 
 
-def shoot(pixels: np.ndarray, camera: str, strength: float, seed: int) -> np.ndarray:
-    image = CAMERAS[camera](pixels.astype(np.float32) / 255, strength, np.random.default_rng(seed))
-    return np.rint(255 * image.clip(0, 1)).astype(np.uint8)
+def second_shot(pixels: np.ndarray, seed: int) -> np.ndarray:
+    """The same spot again: turned by up to 15°, 12% nearer or further, moved by 4%, and lit 10% more or less."""
+    random, (height, width) = np.random.default_rng(seed), pixels.shape[:2]
+    move = cv2.getRotationMatrix2D((width / 2, height / 2), random.uniform(-15, 15), random.uniform(0.88, 1.12))
+    move[:, 2] += random.uniform(-0.04, 0.04, 2) * (width, height)
+    moved = cv2.warpAffine(pixels, move, (width, height), flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
+    light = random.uniform(0.9, 1.1) + random.uniform(-0.05, 0.05) * np.linspace(-1, 1, width)[:, None]
+    return np.rint((moved * light ** (1 / 2.2)).clip(0, 255)).astype(np.uint8)
 
 
-def first_costly(cost: Callable[[float], float]) -> float:
-    return next((strength for strength in STRENGTHS if cost(strength) >= MIN_COST), STRENGTHS[-1])
+@cache
+def _renderings() -> dict[str, np.ndarray]:
+    known = json.loads(data_folder("colour_renderings.json").read_text())
+    return {name: np.array(matrix, np.float32) for name, matrix in known.items()}

@@ -10,9 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from cofida_mobile.data import Sample, read_data
+from cofida_mobile.data.labels import class_of
+from cofida_mobile.description import Description
 from cofida_mobile.evaluation.bootstrap import interval, resamples
+from cofida_mobile.evaluation.metrics import auroc
+from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
+from cofida_mobile.utils.allocator import keep_freed_memory
+
+keep_freed_memory()  # as the command line does
 
 # A process starts with its parent's peak memory, so a small one stands between.
 _LAUNCHER = """
@@ -56,3 +63,25 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print()
     for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+class Truth:
+    """The diagnoses of some photos, and the figures that the benchmarks give of a model's probabilities for them."""
+
+    def __init__(self, samples: Sequence[Sample], model: Description) -> None:
+        self.model, self.groups = model, np.array([sample.group for sample in samples])
+        self.classes = np.array([class_of(sample.label, model.task) for sample in samples])
+        self.is_melanoma = self.classes == model.task.classes.index("melanoma")
+        self._counted = self.classes != model.task.classes.index("actinic_keratosis")
+
+    def cancer_auroc(self, probabilities: np.ndarray, weights: np.ndarray) -> float:
+        """Actinic keratoses are flagged but are no cancer, so they are left out."""
+        task = self.model.task
+        return auroc(task.is_positive(self.classes), task.scores(probabilities), weights * self._counted)
+
+    def melanoma_auroc(self, probabilities: np.ndarray, weights: np.ndarray) -> float:
+        return auroc(self.is_melanoma, probabilities[:, self.model.task.classes.index("melanoma")], weights)
+
+
+def pixels_of(paths: Iterable[Path], size: int) -> np.ndarray:
+    return np.stack([read_photo(path, size) for path in paths])

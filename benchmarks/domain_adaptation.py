@@ -9,11 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cofida_mobile.calibration.tuning.source_free import minimise_entropy
-from cofida_mobile.models import Teacher
+from cofida_mobile.models import Output, Teacher
 from cofida_mobile.recipe import Recipe
+from cofida_mobile.training import losses
 from cofida_mobile.training.photos import Batch, TrainingPhotos, draw, joined
-from cofida_mobile.training.stages.learner import run_on
 from cofida_mobile.training.stages.teacher import TeacherStage
 
 
@@ -64,7 +63,8 @@ class AlignmentStage(TeacherStage):
         return joined(*(self.photos.augmented(indices, recipe.weak, random) for indices in chosen))
 
     def forward(self, batch: Batch, progress: float) -> Tensor:
-        output = run_on(self.online, batch)
+        v = torch.cat([self.online.features(half) for half in batch.pixels.chunk(2)])  # as the teacher does
+        output = self.online.head(v)
         with torch.autocast(output.v.device.type, enabled=False):
             gap = self.gap(*output.v.chunk(2), progress)
         return self.supervision(output, batch) + gap
@@ -73,6 +73,21 @@ class AlignmentStage(TeacherStage):
 def tent(teacher: Teacher, photos: TrainingPhotos, target: np.ndarray) -> Teacher:
     """TENT (Wang et al. 2021): one pass over target photos, on their own BatchNorm statistics."""
     adapted = copy.deepcopy(teacher).requires_grad_(True).train()
-    pixels = torch.from_numpy(np.stack(list(photos.cache.each(target)))).split(64)
-    minimise_entropy(adapted, pixels, len(pixels))
+    norms = [p for module in adapted.modules() if isinstance(module, nn.BatchNorm2d) for p in module.parameters()]
+    optimizer = torch.optim.Adam(norms, lr=1e-4)
+    for pixels in torch.from_numpy(np.stack(list(photos.cache.each(target)))).split(64):
+        log_p = adapted(pixels).logits.log_softmax(dim=1)
+        (-(log_p.exp() * log_p).sum(dim=1).mean()).backward(inputs=norms)
+        optimizer.step()
+        optimizer.zero_grad()
     return adapted.eval()
+
+
+class PseudoLabelStage(TeacherStage):
+    """With a loss that the authors' code has and their paper does not: the average's sure answers serve as labels."""
+
+    def adaptation(self, strong: Output, average: Output, weak: Batch, progress: float) -> Tensor:
+        certainty, likeliest = average.logits.softmax(dim=1).max(dim=1)
+        sure = certainty >= losses.confidence_threshold(progress, *self.settings.confidence)
+        pseudo = losses.focal(strong.logits, likeliest.where(sure, -1), self.alpha, self.recipe.focal_gamma)
+        return super().adaptation(strong, average, weak, progress) + (progress >= 6 / 50) * pseudo

@@ -1,9 +1,10 @@
-"""How much of what a simulated camera costs the starter does `tune` win back from 50 unlabelled photos?
+"""What `tune` wins back from 50 pairs or 50 unlabelled photos, and what it costs where the camera is not new.
 
-python benchmarks/new_camera.py without|with DRAWS   # the source
-python benchmarks/new_camera.py harm
+python benchmarks/new_camera.py simulated [development]
+python benchmarks/new_camera.py phones | own
 
-Strengths are set on the validation photos, tuning photos are drawn from them, and results are on the test photos.
+Tuning photos are MILK10k's validation photos, and results are on its test photos. `development` has other cameras,
+and tunes on training photos and scores on validation photos.
 """
 
 import shutil
@@ -12,142 +13,136 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cameras import CAMERAS, first_costly, shoot
-from common import clinical, data_folder, print_table, probabilities, with_interval
+from cameras import CAMERAS, DEVELOPMENT, Camera, second_shot
+from common import Truth, clinical, data_folder, pixels_of, print_table, probabilities, with_interval
 from PIL import Image
 
 from cofida_mobile import api
-from cofida_mobile.data import Sample
-from cofida_mobile.evaluation.metrics import auroc
-from cofida_mobile.imaging.photos import read_photo
+from cofida_mobile.data import Sample, read_data
 from cofida_mobile.models import Student
 
 PHOTOS = 50
 STARTER = api.load_model().student
-SIZE = STARTER.description.preprocessing.size
-TRAIN, VALIDATION, TEST = clinical("train", "val", "test")
-MELANOMA = np.array([sample.label == "melanoma" for sample in TEST])
-LESIONS = [sample.group for sample in TEST]
+MODEL, SIZE = STARTER.description, STARTER.preprocessing.size
 
 
-def write_shots(samples: list[Sample], camera: str, strength: float, folder: Path) -> list[Path]:
-    folder.mkdir(exist_ok=True)
+def copied(samples: list[Sample], folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for sample in samples:
+        shutil.copy(sample.path, folder)
+    return folder
+
+
+def shot(samples: list[Sample], camera: Camera, folder: Path, again: bool = False) -> list[Path]:
+    """Under other names than the originals'. `again` makes it a second shot of each spot."""
+    copied([], folder)
     for number, sample in enumerate(samples):
-        shot = shoot(np.array(Image.open(sample.path)), camera, strength, number)
-        Image.fromarray(shot).save(folder / f"{number:04}.jpg", quality=92)
+        pixels = np.array(Image.open(sample.path))
+        pixels = camera.shoot(second_shot(pixels, number) if again else pixels, number)
+        Image.fromarray(pixels).save(folder / f"IMG_{number:04}.jpg", quality=92)
     return sorted(folder.iterdir())
 
 
-def pixels_of(paths: list[Path]) -> np.ndarray:
-    return np.stack([read_photo(path, SIZE) for path in paths])
+def drawn(samples: list[Sample], seed: int) -> list[Sample]:
+    return [samples[index] for index in np.random.default_rng(seed).permutation(len(samples))[:PHOTOS]]
 
 
-def answers(student: Student, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = probabilities(student, pixels)
-    return found[:, student.description.task.classes.index("melanoma")], student.description.flags(found)
+def tuned(photos: Path, pairs: Path | None = None) -> Student:
+    result = api.tune(photos, photos.parent / "run", pairs=pairs, overwrite=True)
+    print(result.profile.look(), result.verdict(), file=sys.stderr)
+    return api.load_model(result.student).student
 
 
-def figures(runs: list[tuple[np.ndarray, np.ndarray]], weights: np.ndarray) -> np.ndarray:
-    """Mean AUROC, recall and specificity."""
-    sick, well = weights * MELANOMA, weights * ~MELANOMA
-    each = [(auroc(MELANOMA, s, weights), sick @ flags / sick.sum(), well @ ~flags / well.sum()) for s, flags in runs]
-    return np.mean(each, axis=0)
+def simulated(work: Path, cameras: dict[str, Camera], pool: list[Sample], test: list[Sample]) -> None:
+    truth, clean = Truth(test, MODEL), probabilities(STARTER, pixels_of((s.path for s in test), SIZE))
+    found = {}
+    for seed, (name, camera) in enumerate(cameras.items()):
+        pixels, spots = pixels_of(shot(test, camera, work / "test"), SIZE), drawn(pool, seed)
+        shot(spots, camera, work / "new", again=True)
+        models = (STARTER, tuned(work / "new"), tuned(work / "new", copied(spots, work / "old")))
+        found[name] = [probabilities(model, pixels) for model in models]
+
+    def area(names: list[str], method: int, weights: np.ndarray) -> float:
+        return np.mean([truth.cancer_auroc(found[name][method], weights) for name in names])
+
+    def cells(names: list[str], method: int) -> list[str]:
+        differs = np.mean([MODEL.flags(found[name][method]) != MODEL.flags(clean) for name in names], axis=0)
+        gap = np.mean([np.abs(MODEL.task.scores(found[name][method] - clean)) for name in names])
+        shown = with_interval(lambda w: w @ differs / w.sum(), truth.groups, ".1%")
+        return [f"{area(names, method, np.ones(len(test))):.3f}", shown, f"{gap:.3f}"]
+
+    methods = ("untuned", "unlabelled", "pairs")
+    groups = {name: [name] for name in cameras} | {"all": list(cameras)}
+    rows = ([title, method, *cells(names, i)] for title, names in groups.items() for i, method in enumerate(methods))
+    print_table(["camera", "method", "cancer AUROC", "decisions that differ", "gap in score"], rows)
+    print(f"\nThe original camera: {truth.cancer_auroc(clean, np.ones(len(test))):.3f}")
+    for method in (1, 2):
+
+        def regained(w: np.ndarray, method: int = method) -> float:
+            untuned = area(groups["all"], 0, w)
+            return (area(groups["all"], method, w) - untuned) / (truth.cancer_auroc(clean, w) - untuned)
+
+        print(f"Regained, {methods[method]}: {with_interval(regained, truth.groups, '.0%')}")
 
 
-def strengths(work: Path) -> dict[str, float]:
-    melanoma = np.array([sample.label == "melanoma" for sample in VALIDATION])
-    clean = auroc(melanoma, answers(STARTER, pixels_of([sample.path for sample in VALIDATION]))[0])
+def phones(work: Path) -> None:
+    """Each draw is judged on the patients that it does not hold."""
+    samples = list(read_data(data_folder("pad_ufes_20")).samples)
+    truth, pixels = Truth(samples, MODEL), pixels_of((s.path for s in samples), SIZE)
+    before = probabilities(STARTER, pixels)
 
-    def cost(camera: str, strength: float) -> float:
-        shots = pixels_of(write_shots(VALIDATION, camera, strength, work / "validation"))
-        return clean - auroc(melanoma, answers(STARTER, shots)[0])
+    def row(title: str, pool: list[Sample], draws: int) -> list[str]:
+        runs = []
+        for photos in (drawn(pool, seed) for seed in range(draws)):
+            others = ~np.isin(truth.groups, [sample.group for sample in photos])
+            runs.append((probabilities(tuned(copied(photos, work / "new")), pixels), others))
 
-    found = {camera: first_costly(lambda strength, camera=camera: cost(camera, strength)) for camera in CAMERAS}
-    print(found, file=sys.stderr)
-    return found
+        def gains(w: np.ndarray, area: object = truth.cancer_auroc) -> list[float]:
+            return [area(after, w * others) - area(before, w * others) for after, others in runs]
 
+        return [
+            f"{draws} draws of {title}",
+            with_interval(lambda w: np.mean(gains(w)), truth.groups, "+.3f"),
+            f"{min(gains(np.ones(len(samples)))):+.3f}",
+            with_interval(lambda w: np.mean(gains(w, truth.melanoma_auroc)), truth.groups, "+.3f"),
+        ]
 
-def tuned_on(photos: Path, work: Path, source: Path | None) -> Student:
-    profile = work / "profile.json"
-    api.calibrate(photos, profile, overwrite=True)
-    return api.load_model(
-        api.tune(photos, work / "run", profiles=profile, source=source, overwrite=True).student
-    ).student
-
-
-def recovery(work: Path, source: Path | None, draws: int, chosen: dict[str, float]) -> None:
-    clean = [answers(STARTER, pixels_of([sample.path for sample in TEST]))]
-    before, after, refused = {}, {}, 0
-    for camera, strength in chosen.items():
-        test = pixels_of(write_shots(TEST, camera, strength, work / "test"))
-        before[camera], after[camera] = [answers(STARTER, test)], []
-        for draw in range(draws):
-            order = np.random.default_rng([draw, len(before)]).permutation(len(VALIDATION))[:PHOTOS]
-            write_shots([VALIDATION[index] for index in order], camera, strength, work / "photos")
-            try:
-                after[camera].append(answers(tuned_on(work / "photos", work, source), test))
-            except api.CheckFailedError:  # the user is left with the starter
-                after[camera].append(before[camera][0])
-                refused += 1
-            print(
-                camera,
-                *(figures(runs, np.ones(len(TEST))) for runs in (before[camera], after[camera][-1:])),
-                file=sys.stderr,
-            )
-
-    def row(title: str, cameras: list[str]) -> list[str]:
-        old, new = ([run for camera in cameras for run in runs[camera]] for runs in (before, after))
-        pairs = zip(*(figures(runs, np.ones(len(TEST))) for runs in (old, new)), strict=True)
-        gained = with_interval(lambda w: figures(new, w)[0] - figures(old, w)[0], LESIONS, "+.3f")
-        return [title, *(f"{a:.3f} → {b:.3f}" for a, b in pairs), gained]
-
-    rows = [row(f"{camera} at {strength}", [camera]) for camera, strength in chosen.items()]
-    original = ["the original camera", *(f"{value:.3f}" for value in figures(clean, np.ones(len(TEST)))), ""]
-    print_table(
-        ["camera", "AUROC", "recall", "specificity", "AUROC gained"], [original, *rows, row("pooled", list(chosen))]
-    )
-    old, new = ([run for each in runs.values() for run in each] for runs in (before, after))
-    share = with_interval(
-        lambda w: ((figures(new, w) - figures(old, w)) / (figures(clean, w) - figures(old, w) + 1e-9))[0],
-        LESIONS,
-        ".0%",
-    )
-    print(f"\nRegained: {share}. Refused as worse: {refused}.")
-    for index, name in ((1, "Recall"), (2, "Specificity")):
-        change = with_interval(lambda w, i=index: (figures(new, w) - figures(clean, w))[i], LESIONS, "+.3f")
-        print(f"{name} against the original camera's: {change}")
+    rows = (row("any lesions", samples, 10), row("moles", [s for s in samples if s.label == "nevus"], 3))
+    print_table(["50 photos", "cancer AUROC gained", "in the worst draw", "melanoma AUROC gained"], rows)
 
 
-def harm(work: Path) -> None:
-    random = np.random.default_rng(0)
-    others, melanomas = ([s for s in VALIDATION if (s.label == "melanoma") == wanted] for wanted in (False, True))
-    random.shuffle(others)
-    toned = sorted((s for s in TRAIN + VALIDATION if s.skin_tone), key=lambda s: s.skin_tone)  # 0 is darkest
+def own(work: Path) -> None:
+    train, validation, test = clinical("train", "val", "test")
+    toned = sorted((s for s in validation + train if s.skin_tone), key=lambda s: s.skin_tone)  # 0 is darkest
     sets = {
-        "no melanoma": others[:PHOTOS],
-        "half melanoma": others[: PHOTOS // 2] + melanomas[: PHOTOS // 2],
-        "only melanoma": melanomas[:PHOTOS],
-        "darkest skin tones": toned[:PHOTOS],
-        "lightest skin tones": toned[-PHOTOS:],
+        "moles": drawn([s for s in validation if s.label == "nevus"], 0),
+        "cancers": drawn([s for s in validation if s.label in ("bcc", "melanoma", "scc")], 0),
+        "the darkest skin": toned[:PHOTOS],
+        "the lightest skin": toned[-PHOTOS:],
     }
-    test = pixels_of([sample.path for sample in TEST])
-    clean, rows = figures([answers(STARTER, test)], np.ones(len(TEST))), []
-    for number, (name, samples) in enumerate(sets.items()):
-        (photos := work / str(number)).mkdir()
-        for sample in samples:
-            shutil.copy(sample.path, photos)
-        lost = clean - figures([answers(tuned_on(photos, work, None), test)], np.ones(len(TEST)))
-        distance = api.calibrate(photos, work / "profile.json", overwrite=True).distance
-        rows.append([name, f"{distance:.1f}", f"{lost[0]:.4f}", f"{lost[1]:.3f}"])
-    print_table(["50 photos of the model's own camera", "distance", "AUROC lost", "recall lost"], rows)
+    truth, pixels = Truth(test, MODEL), pixels_of((s.path for s in test), SIZE)
+    before = probabilities(STARTER, pixels)
+
+    def row(name: str) -> list[str]:
+        student = tuned(copied(sets[name], work / "new"))
+        after = probabilities(student, pixels)
+        lost = with_interval(
+            lambda w: truth.cancer_auroc(before, w) - truth.cancer_auroc(after, w), truth.groups, "+.4f"
+        )
+        recalls = [MODEL.flags(found)[truth.is_melanoma].mean() for found in (before, after)]
+        return [name, "corrected" if student.correction else "unchanged", lost, f"{recalls[0] - recalls[1]:+.3f}"]
+
+    print_table(
+        ["50 photos of the model's own camera", "model", "cancer AUROC lost", "melanoma recall lost"], map(row, sets)
+    )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        if sys.argv[1] == "harm":
-            harm(Path(temporary))
+        if sys.argv[1:] == ["simulated", "development"]:
+            simulated(Path(temporary), DEVELOPMENT, *clinical("train", "val"))
+        elif sys.argv[1] == "simulated":
+            simulated(Path(temporary), CAMERAS, *clinical("val", "test"))
         else:
-            # Strengths that an earlier run printed may follow, in order, to save finding them again.
-            given = dict(zip(CAMERAS, map(float, sys.argv[3:]), strict=False))
-            source = data_folder("milk10k") if sys.argv[1] == "with" else None
-            recovery(Path(temporary), source, int(sys.argv[2]), given or strengths(Path(temporary)))
+            {"phones": phones, "own": own}[sys.argv[1]](Path(temporary))

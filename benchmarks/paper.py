@@ -1,11 +1,14 @@
 """CoFiDA-M's experiments under the unlabelled-target protocol, at a budget for two cores.
 
-python benchmarks/paper.py ablations FOLDER   # each method and ablation; finished ones are kept in FOLDER
-python benchmarks/paper.py b2 FOLDER STEPS    # the `paper` recipe itself, cut to STEPS of each stage
-python benchmarks/paper.py seeds FOLDER       # a shortened `mobile` recipe, three times
+python benchmarks/paper.py start FOLDER       # how adaptation starts, judged without any clinical label
+python benchmarks/paper.py seeds FOLDER       # teacher, student and source only, three times
+python benchmarks/paper.py ablations FOLDER   # each other method and ablation
+python benchmarks/paper.py mobile FOLDER      # a shortened `mobile` recipe
+
+Finished models are kept in FOLDER, and are not trained again.
 """
 
-import copy
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -14,15 +17,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import data_folder, print_table, with_interval
-from domain_adaptation import ALIGNMENTS, AlignmentStage, tent
+from domain_adaptation import ALIGNMENTS, AlignmentStage, PseudoLabelStage, tent
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint, save_checkpoint
 from cofida_mobile.data import read_data
 from cofida_mobile.data.labels import class_indices
-from cofida_mobile.evaluation.metrics import TITLES, auroc
+from cofida_mobile.evaluation.metrics import auroc
 from cofida_mobile.models import Network, Student, Teacher
-from cofida_mobile.recipe import Recipe, load_recipe
+from cofida_mobile.recipe import load_recipe
+from cofida_mobile.training.collapse import collapse
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
@@ -32,53 +36,58 @@ from cofida_mobile.training.stages.distillation import DistillationStage, studen
 from cofida_mobile.training.stages.learner import LearnerStage
 from cofida_mobile.training.stages.teacher import TeacherStage
 
-MOBILE = "mobilenetv4_conv_small.e2400_r224_in1k"
+MOBILE, SIZE, TEACHER_EPOCHS, STUDENT_EPOCHS = "mobilenetv4_conv_small.e2400_r224_in1k", 96, 3, 1
 DOMAINS = ("dermoscopic", "clinical")
 NO_CONCEPTS = {"concepts": False}
-TEACHERS = {  # changes to the recipe's [teacher]
-    "source only": NO_CONCEPTS | {"kl_weight": 0, "feature_weight": 0, "edit_weight": 0},
-    "Mean Teacher": NO_CONCEPTS,
+SOURCE_ONLY = NO_CONCEPTS | {"kl_weight": 0, "feature_weight": 0, "edit_weight": 0}
+STARTS = {  # changes to the recipe's [teacher]
     "teacher": {},
+    "teacher, consistency as printed": {"balanced_consistency": False},
+    "teacher, no frozen start": {"frozen_start": 0},
+}
+TEACHERS = {
+    "Mean Teacher": NO_CONCEPTS,
     "teacher, no gate": {"gated": False},
     "teacher, concatenation": {"film": False},
-    "teacher, with our guide": {"guide_weight": 0.25},
 }
-STUDENTS = {  # changes to its [student]
-    "student": {},
-    "student, logits only": {"feature_weight": 0},
-    "student, matching v": {"match": "v"},
-}
-SHORT_MOBILE = f'[teacher]\nbackbone = "{MOBILE}"\nepochs = 7\n[student]\nepochs = 4\n[int8]\nepochs = 0\n'
+STUDENTS = {"student, logits only": {"feature_weight": 0}, "student, matching v": {"match": "v"}}
+SHORT_MOBILE = "[student]\nepochs = 5\n[int8]\nepochs = 0\n"
 
 
 class Bench:
-    def __init__(self, folder: Path, recipe: Recipe, steps: int | None = None) -> None:
-        self.folder, self.recipe, self.steps = folder, recipe, steps
+    def __init__(self, folder: Path) -> None:
+        paper = load_recipe("paper")
+        self.folder, self.recipe = (
+            folder,
+            paper.changed(
+                image_size=SIZE,
+                teacher=paper.teacher.changed(backbone=MOBILE, epochs=TEACHER_EPOCHS),
+                student=paper.student.changed(backbone=MOBILE, epochs=STUDENT_EPOCHS),
+            ),
+        )
         labelled = read_data(data_folder("milk10k"))
         self.data = with_visible_labels(labelled, "unlabelled-target", "dermoscopic")
-        task = self._teacher(recipe, pretrained=False).description.task
-        self.photos = TrainingPhotos(self.data, task, recipe.image_size)
-        self.test = np.flatnonzero([sample.split == "test" for sample in labelled.samples])
-        self.melanoma = class_indices(labelled, task)[self.test] == 1
+        self.model = describe_teacher(self.data, self.recipe, Goal("unlabelled-target"))
+        self.photos = TrainingPhotos(self.data, self.model.task, SIZE)
+        self.held_out = np.flatnonzero(~self.photos.train)
+        self.melanoma = class_indices(labelled, self.model.task)[self.held_out] == 1
         self.scores: dict[str, np.ndarray] = {}
 
     def kept(self, name: str, make: Callable[[], Network]) -> Network:
-        path = self.folder / f"{name}.safetensors"
-        if not path.exists():
+        if not (path := self.folder / f"{name}.safetensors").exists():
             print(name, file=sys.stderr)
-            torch.manual_seed(0)
+            torch.manual_seed(self.recipe.seed)
             save_checkpoint(make(), path)
         network = load_checkpoint(path).network
-        if not (answers := path.with_suffix(".npy")).exists():
-            with torch.no_grad():
-                logits = self.photos.outputs(network, self.test).logits
-            np.save(answers, logits.softmax(dim=1)[:, 1].numpy())
-        self.scores[name] = np.load(answers)
+        if not (stored := path.with_suffix(".npy")).exists():
+            np.save(stored, self.photos.outputs(network, self.held_out).logits.softmax(dim=1)[:, 1].numpy())
+        self.scores[name] = np.load(stored)
         return network
 
     def taught(self, changes: dict, stage: Callable[..., LearnerStage] = TeacherStage) -> Network:
         recipe = self.recipe.changed(teacher=self.recipe.teacher.changed(**changes))
-        return self._fitted(stage(self._teacher(recipe), self.photos, recipe))
+        teacher = Teacher(describe_teacher(self.data, recipe, Goal("unlabelled-target")), pretrained=True)
+        return self._fitted(stage(teacher, self.photos, recipe))
 
     def distilled(self, teacher: Teacher, changes: dict, from_imagenet: bool = False) -> Network:
         recipe = self.recipe.changed(student=self.recipe.student.changed(**changes))
@@ -87,83 +96,121 @@ class Bench:
             student = Student(student.description, pretrained=True)
         return self._fitted(DistillationStage(student, teacher, self.photos, recipe))
 
-    def show(self, against: Callable[[str], str]) -> None:
-        derm, clinic = (self.photos.domains[self.test] == name for name in DOMAINS)
-        sick, lesions = self.melanoma[clinic], self.photos.lesions[self.test][clinic]
+    def rows(self, validation: bool) -> list[np.ndarray]:
+        """The dermoscopic and the clinical photos of one split."""
+        split, domains = self.photos.val[self.held_out] == validation, self.photos.domains[self.held_out]
+        return [split & (domains == name) for name in DOMAINS]
 
-        def row(name: str) -> list[str]:
-            scores, other = self.scores[name][clinic], self.scores[against(name)][clinic]
-            gain = with_interval(lambda w: auroc(sick, scores, w) - auroc(sick, other, w), lesions, "+.3f")
-            return [
+    def collapsed(self, name: str) -> str:
+        source, target = (np.column_stack([1 - s, s]) for rows in self.rows(True) for s in [self.scores[name][rows]])
+        return collapse(self.model, source, target, unlabelled=True) or "no"
+
+    def show_without_labels(self) -> None:
+        derm, clinic = self.rows(validation=True)
+        rows = (
+            [
                 name,
-                f"{auroc(self.melanoma[derm], self.scores[name][derm]):.3f}",
-                with_interval(lambda w: auroc(sick, scores, w), lesions),
-                f"{np.mean(scores[sick] >= 0.5):.2f} / {np.mean(scores[~sick] < 0.5):.2f}",
-                f"{gain} on {against(name)}" if against(name) != name else "",
+                f"{auroc(self.melanoma[derm], s[derm]):.3f}",
+                *(f"{np.mean(s[r] >= 0.5):.1%}" for r in (derm, clinic)),
+                self.collapsed(name),
+            ]
+            for name, s in self.scores.items()
+        )
+        print_table(["model", "dermoscopic AUROC", "flagged: dermoscopic", "clinical", "collapsed"], rows)
+
+    def show(self, groups: dict[str, list[str]], against: Callable[[str], str]) -> None:
+        """On the test lesions. Each row is the mean of its group of models."""
+        derm, clinic = self.rows(validation=False)
+        sick, lesions = self.melanoma[clinic], self.photos.lesions[self.held_out][clinic]
+
+        def area(title: str, weights: np.ndarray | None, rows: np.ndarray = clinic) -> float:
+            return np.mean([auroc(self.melanoma[rows], self.scores[name][rows], weights) for name in groups[title]])
+
+        def row(title: str) -> list[str]:
+            flags = np.array([self.scores[name][clinic] >= 0.5 for name in groups[title]])
+            gain = with_interval(lambda w: area(title, w) - area(against(title), w), lesions, "+.3f")
+            return [
+                title,
+                f"{area(title, None, derm):.3f}",
+                with_interval(partial(area, title), lesions),
+                f"{flags[:, sick].mean():.2f} / {1 - flags[:, ~sick].mean():.2f}",
+                f"{gain} on {against(title)}" if against(title) != title else "",
+                ", ".join(map(self.collapsed, groups[title])),
             ]
 
-        print_table(["model", *DOMAINS, "recall / specificity", "clinical, paired"], map(row, self.scores))
-
-    def _teacher(self, recipe: Recipe, pretrained: bool = True) -> Teacher:
-        description = describe_teacher(self.data, recipe, Goal("unlabelled-target"))
-        return Teacher(description, pretrained)
+        print_table(["model", *DOMAINS, "recall / specificity", "clinical, paired", "collapsed"], map(row, groups))
 
     def _fitted(self, stage: LearnerStage) -> Network:
-        stage.steps_per_epoch = self.steps or stage.steps_per_epoch
-        if stage.settings.epochs == 1:  # there is no epoch to choose
-            stage.validate = lambda: 0.0
-        (state := self.folder / "state").unlink(missing_ok=True)
-        fit(stage, stage.settings, create_accelerator(), 0, state)
+        stage.validate = lambda: 0.0  # the last epoch is kept
+        (state := self.folder / f"state-{os.getpid()}").unlink(missing_ok=True)
+        fit(stage, stage.settings, create_accelerator(), self.recipe.seed, state)
         state.unlink()
         return stage.result
 
 
-def shortened(teacher: dict, student: dict, **changes: object) -> Recipe:
-    paper = load_recipe("paper")
-    return paper.changed(teacher=paper.teacher.changed(**teacher), student=paper.student.changed(**student), **changes)
-
-
-def ablations(folder: Path) -> None:
-    bench = Bench(
-        folder, shortened({"backbone": MOBILE, "epochs": 3}, {"backbone": MOBILE, "epochs": 1}, image_size=128)
-    )
-    models = {name: bench.kept(name, partial(bench.taught, changes)) for name, changes in TEACHERS.items()}
-    target = bench.photos.some(bench.photos.train & ~bench.photos.labelled, 3200)
-    bench.kept("TENT", lambda: tent(models["source only"], bench.photos, target))
-    for method in ALIGNMENTS:
-        bench.kept(method, partial(bench.taught, NO_CONCEPTS, partial(AlignmentStage, method=method)))
-    bench.kept("student of the paper's teacher", partial(bench.distilled, models["teacher"], {}))
-    # The paper's teacher collapses on clinical photos, and its students would tell nothing apart.
-    teacher = models["teacher, with our guide"]
-    for name, changes in STUDENTS.items():
-        bench.kept(name, partial(bench.distilled, teacher, changes))
-    # A student that began as a copy of a broken teacher would show nothing about distillation.
-    torch.manual_seed(0)
-    random, zero = Teacher(teacher.description), copy.deepcopy(teacher)
-    zero.load_state_dict({name: torch.zeros_like(value) for name, value in zero.state_dict().items()})
-    for name, which in (("trained", teacher), ("random", random), ("zero", zero)):
-        bench.kept(f"student, from ImageNet, {name} teacher", partial(bench.distilled, which, {}, True))
-    bench.show(lambda name: name.partition(",")[0] if "," in name else "source only")
-
-
-def b2(folder: Path, steps: int) -> None:
-    # Half the paper's batch: with so few photos seen, more steps count for more.
-    bench = Bench(folder, shortened({"epochs": 1}, {"epochs": 1}, batch_size=16), steps)
-    teacher = bench.kept("teacher", partial(bench.taught, {}))
-    bench.kept("student", partial(bench.distilled, teacher, {}))
-    bench.show(lambda _: "teacher")
+def start(folder: Path) -> None:
+    bench = Bench(folder)
+    for name, changes in STARTS.items():
+        bench.kept(name, partial(bench.taught, changes))
+        bench.show_without_labels()
+    bench.kept("teacher, with pseudo-labels", partial(bench.taught, {}, PseudoLabelStage))
+    bench.show_without_labels()
 
 
 def seeds(folder: Path) -> None:
-    runs = [folder / f"seed{seed}" for seed in range(3)]
-    for seed, run in enumerate(runs):
-        if not (run / "student.safetensors").exists():
-            (recipe := run.with_suffix(".toml")).write_text(f"seed = {seed}\n{SHORT_MOBILE}")
-            api.train(data_folder("milk10k"), run, recipe=recipe, protocol="unlabelled-target")
-    found = api.compare([data_folder(name) for name in ("milk10k", "pad_ufes_20")], models=runs)
-    print_table(["data", "domain", "model", "photos", "positive", *TITLES.values()], found.rows())
+    bench, suffixes = Bench(folder), ("", " 1", " 2")
+    for seed, suffix in enumerate(suffixes):
+        bench.recipe = bench.recipe.changed(seed=seed)
+        bench.kept(f"source only{suffix}", partial(bench.taught, SOURCE_ONLY))
+        teacher = bench.kept(f"teacher{suffix}", partial(bench.taught, {}))
+        bench.kept(f"student{suffix}", partial(bench.distilled, teacher, {}))
+    groups = {name: [name + suffix for suffix in suffixes] for name in ("source only", "teacher", "student")}
+    bench.show(groups | {name: [name] for name in list(bench.scores)[3:]}, lambda _: "source only")
+    unseen = TrainingPhotos(read_data(data_folder("ham10000")), bench.model.task, SIZE)
+    some = unseen.some(unseen.labelled, 2000)
+    for title in ("source only", "student"):
+        networks = [load_checkpoint(folder / f"{name}.safetensors").network for name in groups[title]]
+        found = [unseen.outputs(network, some).logits.softmax(dim=1)[:, 1].numpy() for network in networks]
+
+        def area(weights: np.ndarray, found: list[np.ndarray] = found) -> float:
+            return np.mean([auroc(unseen.positive[some], scores, weights) for scores in found])
+
+        print(f"{title}, on {len(some)} photos of HAM10000: {with_interval(area, unseen.lesions[some])}")
+
+
+def ablations(folder: Path) -> None:
+    bench = Bench(folder)
+    source_only = bench.kept("source only", partial(bench.taught, SOURCE_ONLY))
+    teacher = bench.kept("teacher", partial(bench.taught, {}))
+    bench.kept("student", partial(bench.distilled, teacher, {}))
+    target = bench.photos.some(bench.photos.train & ~bench.photos.labelled, 3200)
+    bench.kept("TENT", lambda: tent(source_only, bench.photos, target))
+    for name, changes in STUDENTS.items():
+        bench.kept(name, partial(bench.distilled, teacher, changes))
+    for name, changes in TEACHERS.items():
+        bench.kept(name, partial(bench.taught, changes))
+    for method in ALIGNMENTS:
+        bench.kept(method, partial(bench.taught, NO_CONCEPTS, partial(AlignmentStage, method=method)))
+    # A student that began as a copy of a broken teacher would show nothing about distillation.
+    torch.manual_seed(0)
+    bench.kept("student, of a random teacher", partial(bench.distilled, Teacher(teacher.description), {}, True))
+    bench.show(
+        {name: [name] for name in bench.scores}, lambda name: name.partition(",")[0] if "," in name else "source only"
+    )
+
+
+def mobile(folder: Path) -> None:
+    if not (folder / "mobile/student.safetensors").exists():
+        (recipe := folder / "mobile.toml").write_text(SHORT_MOBILE)
+        api.train(data_folder("milk10k"), folder / "mobile", recipe=recipe, protocol="unlabelled-target")
+    rows = (
+        [data, domain, metrics.n, *map(metrics.shown, ("auroc", "recall", "specificity"))]
+        for data in ("milk10k", "ham10000")
+        for domain, metrics in api.evaluate(data_folder(data), model=folder / "mobile").domains.items()
+    )
+    print_table(["data", "domain", "photos", "AUROC", "recall", "specificity"], rows)
 
 
 if __name__ == "__main__":
     (folder := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
-    {"ablations": ablations, "b2": b2, "seeds": seeds}[sys.argv[1]](folder, *map(int, sys.argv[3:]))
+    {"start": start, "seeds": seeds, "ablations": ablations, "mobile": mobile}[sys.argv[1]](folder)

@@ -1,173 +1,134 @@
-"""Tuning to real phones: PAD-UFES-20's six classes, in folds by patient, and what is forgotten of MILK10k.
+"""Tuning on labels: PAD-UFES-20's six diagnoses, in three folds by patient, and what is forgotten of MILK10k.
 
-python benchmarks/real_phones.py table PRETRAIN_RUN   # of `pretrain milk10k --model <the starter>`
 python benchmarks/real_phones.py curve
+python benchmarks/real_phones.py table PRETRAIN_RUN   # of `pretrain milk10k --model starter`
 """
 
+import copy
+import csv
 import sys
 import tempfile
-from collections import defaultdict
+import time
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from common import clinical, data_folder, print_table, probabilities, with_interval
+from common import Truth, clinical, data_folder, pixels_of, print_table, probabilities, with_interval
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedGroupKFold
 
 from cofida_mobile import api
-from cofida_mobile.calibration.profile import Profile
 from cofida_mobile.calibration.tuning.adaptation import Adaptation
 from cofida_mobile.calibration.tuning.camera_simulator import CameraSimulator
-from cofida_mobile.calibration.tuning.inputs import source_photos, target_photos
-from cofida_mobile.calibration.tuning.new_classes import with_task
+from cofida_mobile.calibration.tuning.inputs import source_photos
+from cofida_mobile.calibration.tuning.labelled import HEAD, CrossValidation
 from cofida_mobile.data import read_data
 from cofida_mobile.data.history import History
-from cofida_mobile.data.labels import define_task
-from cofida_mobile.evaluation.metrics import auroc
-from cofida_mobile.imaging.photos import read_photo
-from cofida_mobile.imaging.statistics import measure
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import load_recipe
-from cofida_mobile.training.photos import TrainingPhotos, cached_sizes
-from cofida_mobile.training.pretraining import Pretrained
+from cofida_mobile.training.photos import TrainingPhotos
+from cofida_mobile.training.run_folder import RunFolder
 
-FOLDS = 3
-STEPS = 100  # for every method; fewer than the recipe has, so that all this runs in half an hour
-RATES = (2e-3, 6e-3)  # tried on an inner fold
-FINE_TUNING = {"beta1": 0, "beta2": 0, "inner_step": 0, "augment": False}
-PAPER = {"inner_step": 0.1, "augment": False, "transform_chance": 0.5, "answer_anchor": 0, "feature_anchor": 0}
+FINE_TUNING = {"beta1": 0, "beta2": 0, "augment": False, "batch_size": 16}
+STARTER = api.load_model()
+MODEL, SIZE = STARTER.description, STARTER.description.preprocessing.size
 
 
 class Bench:
-    def __init__(self, model: str | None = None) -> None:
-        checkpoint = api.load_model(model)
-        self.old, known = checkpoint.student, checkpoint.description
-        self.size = known.preprocessing.size
-        data = target_photos(read_data(data_folder("pad_ufes_20")), History(), cached_sizes(self.size))
-        self.task = define_task(data, ["cancer"], every_class=True)
-        self.pad = TrainingPhotos(data, self.task, self.size)
-        self.pixels = np.stack(list(self.pad.cache.each(range(len(data.samples)))))
-        self.measures = np.stack([measure(photo) for photo in self.pixels])
-        history = History.find(checkpoint.path, checkpoint.identity)
-        source = source_photos(read_data(data_folder("milk10k")), known, self.task, history, data)
-        self.source = TrainingPhotos(source, self.task, self.size)
-
-    def folds(self, among: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
-        return [
-            (among[a], among[b]) for a, b in splitter.split(among, self.pad.classes[among], self.pad.lesions[among])
-        ]
-
-    def tuned(self, train: np.ndarray, settings: dict, start: Pretrained | None = None) -> Student:
-        """The stage that `tune` runs, without the int8 and threshold steps around it."""
-        known, recipe = self.old.description, load_recipe("mobile")
-        recipe = recipe.changed(tune=recipe.tune.changed(**{"steps": STEPS, **settings}))
-        self.pad.train = np.isin(np.arange(len(self.pixels)), train)
-        profile = Profile.of("phones", self.measures[train], self.size, "clinical", known.domains["clinical"])
-        simulator = CameraSimulator(self.source, [profile], known) if recipe.tune.beta2 else None
-        student = with_task(self.old, self.task)
-        with tempfile.TemporaryDirectory() as folder:
-            Adaptation(self.old, self.pad, simulator, [profile], recipe, start).retrain(student, Path(folder, "state"))
-        return student
-
-    def answers(self, student: Student, rows: np.ndarray) -> np.ndarray:
-        return probabilities(student, self.pixels[rows]).argmax(axis=1)
-
-    def f1(
-        self, answers: np.ndarray, weights: np.ndarray | None = None, rows: np.ndarray | slice = slice(None)
-    ) -> float:
-        return f1_score(self.pad.classes[rows], answers, average="macro", sample_weight=weights)
-
-    def best_rate(self, train: np.ndarray, settings: dict) -> float:
-        inner, held = self.folds(train)[0]
-        found = {
-            r: self.f1(self.answers(self.tuned(inner, settings | {"learning_rate": r}), held), rows=held) for r in RATES
-        }
-        print(f"inner fold, {settings}: {found}", file=sys.stderr)
-        return max(found, key=found.__getitem__)
-
-
-class Memory:
-    """What is forgotten of MILK10k's clinical test photos."""
-
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, work: Path) -> None:
+        self.work, self.data = work, read_data(data_folder("pad_ufes_20"))
+        self.truth, self.pixels = Truth(self.data.samples, MODEL), pixels_of((s.path for s in self.data.samples), SIZE)
+        splitter = StratifiedGroupKFold(3, shuffle=True, random_state=0)
+        self.folds = list(splitter.split(self.pixels, self.truth.classes, self.truth.groups))
         (milk,) = clinical("test")
-        self.pixels = np.stack([read_photo(sample.path, bench.size) for sample in milk])
-        self.melanoma, self.lesions = np.array([s.label == "melanoma" for s in milk]), [s.group for s in milk]
-        self.before = self.scores(bench.old)
+        self.milk, self.milk_pixels = Truth(milk, MODEL), pixels_of((s.path for s in milk), SIZE)
+        self.remembered = probabilities(STARTER.student, self.milk_pixels)
 
-    def scores(self, student: Student) -> np.ndarray:
-        return probabilities(student, self.pixels)[:, student.description.task.classes.index("melanoma")]
+    def some(self, pool: np.ndarray, count: int) -> np.ndarray:
+        """Whole patients, at random."""
+        patients = np.unique(self.truth.groups[pool], return_inverse=True)[1]
+        return pool[np.argsort(np.random.default_rng(0).permutation(patients.max() + 1)[patients])][:count]
 
-    def lost(self, runs: list[np.ndarray]) -> str:
-        def figure(weights: np.ndarray) -> float:
-            before, *after = (auroc(self.melanoma, scores, weights) for scores in (self.before, *runs))
-            return before - np.mean(after)
+    def by_tune(self, rows: np.ndarray, **options: object) -> Student:
+        with (table := self.work / "labels.csv").open("w", newline="") as file:
+            samples = (self.data.samples[row] for row in rows)
+            csv.writer(file).writerows([("path", "label", "group"), *((s.path, s.label, s.group) for s in samples)])
+        start = time.perf_counter()
+        try:
+            tuned = api.tune(table, self.work / "run", overwrite=True, **options)
+        except api.CheckFailedError as error:  # the user is left with the starter
+            print(error, file=sys.stderr)
+            return STARTER.student
+        print(len(rows), tuned.method, tuned.methods, f"{time.perf_counter() - start:.0f} s", file=sys.stderr)
+        return api.load_model(tuned.student).student
 
-        return with_interval(figure, self.lesions)
+    def by_method(self, rows: np.ndarray, settings: dict | None, source: bool = False, start: object = None) -> Student:
+        """One fit, without the choice around it. With no `settings`, the head alone."""
+        recipe = load_recipe("mobile")
+        recipe = recipe.changed(tune=recipe.tune.changed(**settings or {}))
+        data = self.data.having(self.data.samples[row] for row in rows).all_in("train")
+        target, simulator = TrainingPhotos(data, MODEL.task, SIZE), None
+        if source:
+            profile = api.calibrate([s.path for s in data.samples], self.work / "profile.json", overwrite=True)
+            simulator = CameraSimulator(self.source, [profile], MODEL)
+        with tempfile.TemporaryDirectory() as folder:
+            adaptation = Adaptation(STARTER.student, target, simulator, recipe, start, RunFolder(Path(folder)))
+            student = adaptation.started(copy.deepcopy(STARTER.student))
+            student = CrossValidation(target, student, recipe.tune).head(HEAD, student, None).fit(target.train)
+            return student if settings is None else adaptation.guide(student, target.train, "tuning")
+
+    @cached_property
+    def source(self) -> TrainingPhotos:
+        history = History.find(STARTER.path, STARTER.identity)
+        milk = source_photos(read_data(data_folder("milk10k")), MODEL, MODEL.task, history, self.data)
+        return TrainingPhotos(milk, MODEL.task, SIZE)
+
+    def scored(self, students: Iterable[Student]) -> tuple[np.ndarray, np.ndarray]:
+        """One student for each fold → probabilities for all of PAD-UFES-20, and the last one's for MILK10k."""
+        found = np.zeros((len(self.pixels), len(MODEL.task.classes)))
+        for student, (_, test) in zip(students, self.folds, strict=True):
+            found[test] = probabilities(student, self.pixels[test])
+        return found, probabilities(student, self.milk_pixels)
+
+    def f1(self, found: np.ndarray, weights: np.ndarray) -> float:
+        """Of the likeliest class, over the six diagnoses."""
+        classes = self.truth.classes
+        return f1_score(
+            classes, found.argmax(axis=1), labels=np.unique(classes), average="macro", sample_weight=weights
+        )
+
+    def table(self, rows: Iterable[tuple[str, tuple[np.ndarray, np.ndarray], np.ndarray]], baseline: str) -> None:
+        def cells(title: str, scored: tuple[np.ndarray, np.ndarray], other: np.ndarray) -> list[str]:
+            (found, milk), groups, everyone = scored, self.truth.groups, np.ones(len(self.pixels))
+            return [
+                title,
+                with_interval(lambda w: self.f1(found, w), groups),
+                with_interval(lambda w: self.f1(found, w) - self.f1(other, w), groups, "+.3f"),
+                f"{self.truth.cancer_auroc(found, everyone):.3f}",
+                f"{self.truth.melanoma_auroc(found, everyone):.3f}",
+                with_interval(
+                    lambda w: self.milk.cancer_auroc(self.remembered, w) - self.milk.cancer_auroc(milk, w),
+                    self.milk.groups,
+                ),
+            ]
+
+        header = ["", "macro F1", f"above {baseline}", "cancer AUROC", "melanoma AUROC", "MILK10k cancer AUROC lost"]
+        print_table(header, (cells(*row) for row in rows))
 
 
-def table(bench: Bench, pretrained: Pretrained) -> None:
-    memory = Memory(bench)
-    everything = np.arange(len(bench.pixels))
-    answers: dict[str, np.ndarray] = defaultdict(lambda: np.zeros_like(everything))
-    remembered = defaultdict(list)
-    for train, test in bench.folds(everything):
-        plain, guided = ({"learning_rate": bench.best_rate(train, settings)} for settings in (FINE_TUNING, {}))
-        methods = {
-            "no tuning: a new classifier only": (FINE_TUNING | {"steps": 1, "learning_rate": 1e-9}, None),
-            "fine-tuning": (FINE_TUNING | plain, None),
-            "with augmentation": (FINE_TUNING | plain | {"augment": True}, None),
-            "pre-training": (FINE_TUNING | plain | {"augment": True}, pretrained),
-            "guided-tuning as published": (PAPER | guided, None),
-            "both": (PAPER | guided, pretrained),
-            "the default": (guided, None),
-        }
-        for name, (settings, start) in methods.items():
-            student = bench.tuned(train, settings, start)
-            answers[name][test] = bench.answers(student, test)
-            remembered[name].append(memory.scores(student))
-            print(f"{name}: {bench.f1(answers[name][test], rows=test):.3f}", file=sys.stderr)
+def curve(bench: Bench, counts: list[int]) -> None:
+    def rows() -> Iterable:
+        for count in counts:
+            sets = [bench.some(pool, count) for pool, _ in bench.folds]
+            head = bench.scored(bench.by_method(some, None) for some in sets)
+            yield f"{count}, the head alone", head, head[0]
+            yield f"{count}, fine-tuning", bench.scored(bench.by_method(some, FINE_TUNING) for some in sets), head[0]
+            yield f"{count}, `tune`", bench.scored(map(bench.by_tune, sets)), head[0]
 
-    def row(name: str) -> list[str]:
-        found, patients = answers[name], bench.pad.lesions
-        return [
-            name,
-            f"{np.mean(found == bench.pad.classes):.3f}",
-            with_interval(lambda w: bench.f1(found, w), patients),
-            with_interval(lambda w: bench.f1(found, w) - bench.f1(answers["fine-tuning"], w), patients, "+.3f"),
-            memory.lost(remembered[name]),
-        ]
-
-    print_table(["method", "accuracy", "macro F1", "above fine-tuning", "MILK10k AUROC lost"], map(row, answers))
-
-
-def curve(bench: Bench) -> None:
-    everything, patients = np.arange(len(bench.pixels)), bench.pad.lesions
-    memory = Memory(bench)
-
-    def row(count: int) -> list[object]:
-        plain, guided = np.zeros_like(everything), np.zeros_like(everything)
-        remembered: tuple[list, list] = ([], [])
-        for train, test in bench.folds(everything):
-            shuffled = np.random.default_rng(0).permutation(train)
-            one_each = shuffled[np.unique(bench.pad.classes[shuffled], return_index=True)[1]]
-            some = np.array([*dict.fromkeys([*one_each, *shuffled])][:count])
-            for found, kept, settings in zip((plain, guided), remembered, (FINE_TUNING, {}), strict=True):
-                student = bench.tuned(some, settings)
-                found[test] = bench.answers(student, test)
-                kept.append(memory.scores(student))
-        gain = with_interval(lambda w: bench.f1(guided, w) - bench.f1(plain, w), patients, "+.3f")
-        return [count, f"{bench.f1(plain):.3f}", f"{bench.f1(guided):.3f}", gain, *map(memory.lost, remembered)]
-
-    print_table(
-        ["labelled photos", "fine-tuning", "the default", "difference", "forgotten: fine-tuning", "the default"],
-        map(row, (25, 100, 400)),
-    )
+    bench.table(rows(), "the head alone")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["table"]:
-        table(Bench(), Pretrained.load(Path(sys.argv[2], "backbone.safetensors")))
-    else:
-        curve(Bench())
+    with tempfile.TemporaryDirectory() as temporary:
+        curve(Bench(Path(temporary)), [int(count) for count in sys.argv[2:]] or [50, 150, 450])

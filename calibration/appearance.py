@@ -13,10 +13,10 @@ from cofida_mobile.utils.records import Record
 Triple = tuple[Number, Number, Number]
 
 # Sets of one camera's photos with no melanoma, only melanoma, or one skin tone lie within about 1.6 of their
-# domain; the simulated cameras that cost accuracy lie well beyond (docs/benchmarks.md).
+# domain. This only words the report: `tune` weighs the evidence by itself.
 NEW_CAMERA = 2.0
 _SKIN_TONE_SPREAD = 1.5  # how far a group's mean lightness can lie from everyone's, in deviations between photos
-_COMPARED = MEASURES[:8]  # gradient direction says more about the frame's shape than about the camera
+COMPARED = MEASURES[:8]  # gradient direction says more about the frame's shape than about the camera
 
 
 class Appearance(Record):
@@ -51,7 +51,7 @@ class Optics(Record):
     Blurs are in pixels at the profile's size. A sharper target gets no blur, but sharpening or noise.
     """
 
-    kind: Literal["none", "gaussian_blur", "motion_blur", "defocus", "sharpening"]  # the likeliest
+    kind: Literal["none", "gaussian_blur", "motion_blur", "defocus", "sharpening", "noise"]  # the likeliest
     gaussian_blur: NonNegativeFloat = 0  # sigma
     motion_blur: NonNegativeFloat = 0  # length
     motion_degrees: float | None = None  # None: it varies from photo to photo
@@ -70,12 +70,16 @@ class Optics(Record):
             return cls(kind="none")
         kinds = ("sharpening", "noise") if sharper > 0 else ("gaussian_blur", "motion_blur", "defocus")
         amounts = {kind: _amount(curves[kind], sharper) for kind in kinds}
-        if sharper > 0:
-            return cls.model_validate({"kind": "sharpening", **amounts})
 
         def expected(kind: str, statistic: str) -> float:
             return float(np.interp(amounts[kind], curves[kind].amounts, getattr(curves[kind], statistic)))
 
+        def by_gradients(*kinds: str) -> str:
+            """At one Laplacian variance, each kind leaves another gradient energy."""
+            return min(kinds, key=lambda kind: abs(expected(kind, "log_gradient_energy") - steeper))
+
+        if sharper > 0:
+            return cls.model_validate({"kind": by_gradients(*kinds), **amounts})
         # Motion flattens the gradients along its direction only; the other two, in every direction.
         directed = target.anisotropy - known.anisotropy
         evenly, moved = expected("defocus", "anisotropy"), expected("motion_blur", "anisotropy")
@@ -87,8 +91,7 @@ class Optics(Record):
             steady = axial**2 + diagonal**2 > directed / 3
             degrees = math.degrees(math.atan2(-diagonal, -axial) / 2) % 180 if steady else None
             return cls.model_validate({"kind": "motion_blur", "motion_degrees": degrees, **amounts})
-        kind = min(("gaussian_blur", "defocus"), key=lambda kind: abs(expected(kind, "log_gradient_energy") - steeper))
-        return cls.model_validate({"kind": kind, **amounts})
+        return cls.model_validate({"kind": by_gradients("gaussian_blur", "defocus"), **amounts})
 
 
 def whitened(source: DomainStatistics, differences: np.ndarray) -> np.ndarray:
@@ -96,10 +99,10 @@ def whitened(source: DomainStatistics, differences: np.ndarray) -> np.ndarray:
 
     Lightness is given extra room, because a group of darker or lighter patients moves mostly that.
     """
-    count = len(_COMPARED)
+    count = len(COMPARED)
     spread = np.array(source.correlation)[:count, :count] + 0.02 * np.eye(count)
     spread[0, 0] += _SKIN_TONE_SPREAD**2
-    scaled = differences[..., :count] / [source.std[name] + 1e-3 for name in _COMPARED]
+    scaled = differences[..., :count] / [source.std[name] + 1e-3 for name in COMPARED]
     return np.linalg.solve(np.linalg.cholesky(spread), scaled.T).T
 
 
@@ -107,7 +110,7 @@ def distance(source: DomainStatistics, target: DomainStatistics) -> float:
     """Mahalanobis distance between the two means, less what so few photos would show by chance."""
     difference = np.array([target.mean[name] - source.mean[name] for name in MEASURES])
     squared = np.square(whitened(source, difference)).sum()
-    return math.sqrt(max(0, squared - len(_COMPARED) * (1 / target.photos + 1 / source.photos)))
+    return math.sqrt(max(0, squared - len(COMPARED) * (1 / target.photos + 1 / source.photos)))
 
 
 def _amount(curve: Response, change: float) -> float:

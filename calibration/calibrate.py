@@ -1,13 +1,12 @@
-"""From photos to a profile and its report."""
+"""Writing a profile and its report."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cofida_mobile.data import Dataset, Sample
+from cofida_mobile.data import Dataset
 from cofida_mobile.data.cache import decoded
-from cofida_mobile.description import Description
 from cofida_mobile.imaging.domains import DomainStatistics
 from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.utils.files import write_atomically
@@ -16,27 +15,17 @@ from cofida_mobile.utils.results import ResultFile
 from .appearance import Appearance
 from .profile import Profile
 from .report import render
-from .survey import make_profile, survey
 
 EXAMPLES = 6
 SOURCE_PHOTOS = 200
 
 
-def calibrate(
-    paths: Sequence[Path],
-    description: Description,
-    source: Dataset | None,
-    camera: str | None,
-    parts: int,
-    out: Path,
-    report: ResultFile,
-) -> Profile:
-    photos = survey([Sample(path) for path in paths], description.preprocessing.size)
-    profile, values = make_profile(photos, description, camera, parts)
-    examples = _examples(source, profile) if source else []
-    report.write(render(profile, values, examples))
+def save(
+    profile: Profile, values: NDArray, source: Dataset | None, next_command: str, out: Path, report: ResultFile
+) -> None:
+    """`values` are the measures of the profile's photos."""
+    report.write(render(profile, values, _examples(source, profile) if source else [], next_command))
     write_atomically(out, profile.model_dump_json(indent=1) + "\n")
-    return profile
 
 
 def _examples(source: Dataset, profile: Profile) -> list[tuple[Pixels, Pixels]]:

@@ -17,15 +17,16 @@ from cofida_mobile.reporting.pages import BLUE, GREY, data_url, render_page
 from .profile import Profile
 
 TITLES = (
-    "mean L", "mean a", "mean b", "deviation of L", "deviation of a", "deviation of b",
-    "log Laplacian variance", "log gradient energy",
+    "dark to light (L*)", "green to red (a*)", "blue to yellow (b*)", "contrast in L*", "contrast in a*",
+    "contrast in b*", "fine detail (logarithm)", "edges (logarithm)",
 )  # fmt: skip
 
 
-def render(profile: Profile, values: NDArray, examples: Sequence[tuple[Pixels, Pixels]]) -> str:
+def render(profile: Profile, values: NDArray, examples: Sequence[tuple[Pixels, Pixels]], next_command: str) -> str:
     return render_page(
         Path(__file__).with_name("report.html"),
         profile=profile,
+        next_command=next_command,
         panels=[
             Panel.of(title, column, profile.reference.mean[name], profile.reference.std[name] + 1e-6)
             for title, name, column in zip(TITLES, MEASURES, values.T, strict=False)

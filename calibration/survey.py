@@ -54,11 +54,18 @@ def outliers(photos: list[Surveyed]) -> dict[str, int]:
 
 
 def make_profile(
-    photos: list[Surveyed], description: Description, camera: str | None, parts: int
+    photos: list[Surveyed],
+    description: Description,
+    camera: str | None,
+    parts: int,
+    old: DomainStatistics | None = None,
 ) -> tuple[Profile, NDArray]:
-    """The profile, and the measures of the photos in it. Names of files and cameras go to stderr only."""
-    domain, reference = deployed_statistics(description)
-    odd = outliers(photos)
+    """The profile, and the measures of the photos in it. Names of files and cameras go to stderr only.
+
+    `old` is the old camera's photos of the same spots, which are then the reference in place of the model's.
+    """
+    domain, reference = ("old camera", old) if old else deployed_statistics(description)
+    odd = {} if old else outliers(photos)
     kept = [photo for photo in photos if photo.oddity not in odd]
     if not kept:
         raise InputError(f"all {len(photos)} photos look like screenshots; use the camera's own files")
@@ -67,7 +74,7 @@ def make_profile(
     warnings = []
     if odd:
         warnings.append(f"Outliers were left out: {', '.join(f'{count} {kind}' for kind, count in odd.items())}.")
-    if len(kept) < FEW_PHOTOS:
+    if len(kept) < FEW_PHOTOS and not old:
         warnings.append(f"Only {len(kept)} photos: under {FEW_PHOTOS}, the patients count as much as the camera.")
     models = Counter(photo.origin.camera for photo in kept if photo.origin.camera)
     if len(models) > 1:

@@ -30,7 +30,7 @@ def camera_transform(
     that the profile was compared with. Nothing here changes a lesion's shape.
     """
     looks = [imitation(source or profile.reference, look, profile.size, p) for look in profile.meta_domains]
-    flips = [A.HorizontalFlip(p=p / 2), A.VerticalFlip(p=p / 2), A.RandomRotate90(p=p)]
+    flips = [A.HorizontalFlip(p=p), A.VerticalFlip(p=p), A.RandomRotate90(p=p)]
     return A.Compose([*flips, A.OneOf(looks, p=1)], seed=seed)
 
 
@@ -79,8 +79,8 @@ class OpticsTransfer(A.ImageOnlyTransform):
             return img
         if optics.kind == "motion_blur":
             return to_pixels(motion_blur(image, scale * optics.motion_blur, random, optics.motion_degrees))
-        if optics.kind == "sharpening":
-            kind, scale = random.choice(["sharpening", "noise"], p=[0.7, 0.3]), 1
+        if optics.kind in ("sharpening", "noise"):
+            kind, scale = str(optics.kind), 1
         else:
             kind = random.choice(["gaussian_blur", "defocus"])
         return to_pixels(DEGRADATIONS[kind](image, scale * getattr(optics, kind), random))

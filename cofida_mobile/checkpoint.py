@@ -13,7 +13,6 @@ from .errors import InputError
 from .imaging.photos import Pixels
 from .inference.sharding import run_network
 from .models import Network, Student, Teacher
-from .models.batchnorm import early_norms
 from .utils.files import write_atomically
 from .utils.header import KEY, read_header
 
@@ -95,9 +94,6 @@ def parse_checkpoint(content: bytes, text: str, path: Path) -> Checkpoint:
         network.load_state_dict(weights)
     except RuntimeError:
         raise InputError(f"{path}: its weights do not fit {description.architecture.backbone}") from None
-    widths = {name: norm.num_features for name, norm in early_norms(network).items()}
-    if any({len(seen.mean), len(seen.std)} != {widths.get(name)} for name, seen in description.moments.items()):
-        raise InputError(f"{path}: its stored BatchNorm statistics do not fit {description.architecture.backbone}")
     return Checkpoint(path, identity_of_content(content), network.eval())
 
 

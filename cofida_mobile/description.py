@@ -14,6 +14,8 @@ NOT_FOR_DIAGNOSIS = "A research tool, not a medical device. Not for diagnosis."
 
 # In place of a class's index: a photo without a label, and a negative or positive diagnosis that has no class.
 UNLABELLED, OUTSIDE, OUTSIDE_POSITIVE = -1, -2, -3
+DECISIONS = ("not_flagged", "flagged", "retake")
+NOT_FLAGGED, FLAGGED, RETAKE = range(3)
 RETAKE_REASONS = ("no_lesion", "too_far", "blurred", "glare", "too_dark")
 
 Probabilities = NDArray[np.floating]  # N×classes
@@ -79,6 +81,9 @@ class Architecture(Record):
     film: bool = True
     imported: bool = False  # timm's whole network and linear classifier, with no edit
     retake: bool = False  # it has a head that says when it cannot assess a photo
+    signature: Annotated[int, Field(ge=0, le=2**15)] = 0  # the width of its camera signature, if it has one
+    correction: bool = False  # a camera correction stands in front of the backbone
+    head_change: bool = False  # `tune` added a linear term to its logits
 
 
 class Preprocessing(Record):
@@ -115,15 +120,26 @@ def not_verified(reason: str | None) -> str:
     return f"NOT VERIFIED: {reason or 'no evidence is stored with it'}"
 
 
-class BatchNormStatistics(Record):
-    """What one BatchNorm layer sees of the deployed domain, in units of its running statistics."""
+class Estimate(Record):
+    """A metric of `n` photos, with a 95% interval by lesion or patient."""
 
-    mean: tuple[Number, ...]
-    std: tuple[Number, ...]
+    n: int
+    value: float
+    interval: tuple[float, float] | None
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f}" + (" ({:.3f}–{:.3f})".format(*self.interval) if self.interval else "")
+
+
+class Validation(Record):
+    """A model's accuracy on the photos that set its threshold."""
+
+    metrics: dict[str, Estimate]
+    flagged: dict[str, Estimate]  # the share, by class
 
 
 class Description(Stored):
-    format: int = 2
+    format: int = 3
     role: Literal["teacher", "student"]
     architecture: Architecture
     preprocessing: Preprocessing
@@ -134,15 +150,21 @@ class Description(Stored):
     made_for: str | None = None  # what `deployed_on` was before any tuning
     domains: dict[str, DomainStatistics] = {}
     cameras: tuple[str, ...] = ()  # the domains that it was tuned to, oldest first
-    moments: dict[str, BatchNormStatistics] = {}  # by layer
+    moments: dict[str, Any] = Field(default={}, exclude=True)  # the BatchNorm statistics of formats 1 and 2
     calibration: Calibration = Calibration()
     threshold: Threshold = Threshold()
+    trained_on: dict[str, int] = {}  # the number of photos, by domain
+    validation: dict[str, Validation] = {}  # by a name for the photos
     ranges: dict[str, tuple[float, float]] = {}  # int8 activation ranges, by layer
     gates: ActivationGains = {}
     terms: tuple[str, ...] = (NOT_FOR_DIAGNOSIS,)
 
     def flags(self, probabilities: Probabilities) -> NDArray[np.bool_]:
         return self.task.scores(probabilities) >= self.threshold.value
+
+    def decisions(self, outputs: Outputs) -> NDArray[np.intp]:
+        """For each photo, its place in DECISIONS. A photo that needs a retake gets that, whatever its score."""
+        return np.where(outputs.retakes > 0, RETAKE, self.flags(outputs.probabilities))
 
     def inheriting(self, *terms: str) -> Self:
         return self.changed(terms=tuple(dict.fromkeys([*self.terms, *terms])))

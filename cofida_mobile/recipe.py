@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from .description import Backbone, BackboneName, Fraction, ImageSize, Width
 from .errors import InputError
@@ -14,10 +22,13 @@ from .utils.files import read_text
 from .utils.records import NewerFormatError, Record, Stored, explain
 
 BUILT_IN = Path(__file__).with_name("recipes")
+# Settings under [tune] in formats 1 and 2, of methods that no longer exist.
+RETIRED = ("classifier_steps", "fit_camera", "unlabelled_factor", "correct_colour", "matched_layers", "tent_steps")
 
 
 class Augmentation(Record):
     crop: Annotated[float, Field(gt=0, le=1)]  # the smallest share of the area that a crop keeps
+    stretch: bool = True  # a crop may be up to a third wider than high, or the reverse
     colour: Fraction  # jitter of brightness, contrast and saturation; a tenth of it for hue
     cast: Fraction  # largest white-balance error
     blur: Fraction  # chance of a Gaussian blur
@@ -55,6 +66,9 @@ class TeacherRecipe(Learner):
     kl_weight: NonNegativeFloat  # a strong view's prediction against the average's for a weak view
     edit_weight: NonNegativeFloat  # likewise, its edit
     confidence: tuple[Fraction, Fraction]  # the mask's threshold at the start, and from a third of the run on
+    frozen_start: Fraction = 0.0  # the share of the run for which the backbone does not learn
+    ramp: tuple[Fraction, Fraction] = (0.0, 0.0)  # the shares of the run between which consistency rises from 0 to 1
+    balanced_consistency: bool = False  # weigh each photo's consistency by the focal α of its likeliest class
     guide_weight: NonNegativeFloat = 0.0  # on unlabelled photos, follow what the concept scores alone say
     concepts: bool = True  # false: an image-only Mean Teacher
     gated: bool = True  # false: no confidence gate on the concept scores
@@ -80,8 +94,9 @@ class Pretraining(Schedule):
 
 
 class Tuning(Record):
-    # With labels or the source: guided-tuning.
-    classifier_steps: NonNegativeInt  # on stored features, first, when the classes change
+    method: Literal["choose", "head", "guided"] = "guided"  # with labels; "choose" lets cross-validation decide
+    class_balance: Fraction = 0.0  # a label weighs its class's inverse frequency to this power
+    # Guided-tuning.
     steps: PositiveInt
     batch_size: Annotated[int, Field(ge=2)]
     learning_rate: PositiveFloat  # as a share of each weight's usual size
@@ -95,16 +110,10 @@ class Tuning(Record):
     consistency_weight: NonNegativeFloat  # on unlabelled photos of the new camera
     answer_anchor: NonNegativeFloat  # keep the old model's log-odds for the untransformed photo
     feature_anchor: NonNegativeFloat  # and its features
-    fit_camera: bool = False  # imitate one new camera by tone curves and optics fitted to its photos
-    unlabelled_factor: PositiveInt = 1  # times as many steps, when the photos have no labels
-    # With neither.
-    correct_colour: bool
-    matched_layers: NonNegativeInt  # BatchNorm layers to re-estimate, from the first on
-    tent_steps: NonNegativeInt
 
 
 class Recipe(Stored):
-    format: int = 2
+    format: int = 3
     seed: NonNegativeInt
     image_size: ImageSize
     batch_size: Annotated[int, Field(ge=2)]
@@ -120,6 +129,13 @@ class Recipe(Stored):
     int8: Schedule  # quantization-aware fine-tuning; with 0 epochs, weights are rounded without it
     pretrain: Pretraining
     tune: Tuning
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_retired_settings(cls, stored: Any) -> Any:
+        if isinstance(stored, dict) and stored.get("format") in (1, 2) and isinstance(stored.get("tune"), dict):
+            return stored | {"tune": {key: value for key, value in stored["tune"].items() if key not in RETIRED}}
+        return stored
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

@@ -28,7 +28,7 @@ class FloatFallback(Record):
 class ModelInfo(Stored):
     """The fields before `description` repeat what an app needs, so that it can ignore the rest."""
 
-    format: int = 2
+    format: int = 3
     identity: str  # of the reference checkpoint
     precision: Precision
     camera: str | None
@@ -70,7 +70,7 @@ class ModelInfo(Stored):
             terms=description.terms,
             raised=raised,
             refitted=refitted,
-            description=description.changed(ranges={}, gates={}, moments={}, domains={}),
+            description=description.changed(ranges={}, gates={}, domains={}),
         )
 
     @property

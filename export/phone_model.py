@@ -3,7 +3,6 @@
 import copy
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
 from typing import Self
 
 from torch import Tensor, nn
@@ -42,7 +41,7 @@ class PhoneModel(nn.Module):
         """`planar`: the input is 1×3×H×W, as Core ML hands over an image, and not 1×H×W×3."""
         super().__init__()
         self.student, self.body, self.compute = export_input.student, export_input.graph, compute
-        self.prepare = partial(export_input.student.rescale, planar=True) if planar else export_input.student.normalise
+        self.prepare = export_input.student.normalise_planes if planar else export_input.student.normalise
         self.eval()
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:

@@ -55,7 +55,6 @@ def test_similar_photos_of_one_lesion_do_not_raise_it():
         ({}, None),
         ({"domains": ("phone",), "renamed": True}, None),
         ({"lesions": np.arange(40) // 2}, "6 positive lesions or patients"),
-        ({"simulated": True}, "simulated"),
         ({"unseen": False}, "unknown"),
         ({"domains": ("phone",)}, "set on phone photos"),
         ({"domains": ("dermoscopy",), "renamed": True}, "set on dermoscopy photos"),

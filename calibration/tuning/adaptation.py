@@ -1,72 +1,186 @@
-"""Changing a student for a new camera: its weights, its int8 ranges, its retake check, and what it says of itself."""
+"""The ways to adapt a student, by what the user has: pairs, labels, or photos alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from cofida_mobile.description import Description
+from cofida_mobile.data.labels import class_of
+from cofida_mobile.data.samples import DEFAULT_DOMAIN
+from cofida_mobile.decision.threshold import DEFAULT_SENSITIVITY, Evidence, carried_over, choose_threshold
+from cofida_mobile.description import OUTSIDE, OUTSIDE_POSITIVE, UNLABELLED, Outputs
+from cofida_mobile.errors import InputError
+from cofida_mobile.evaluation.metrics import validation_of
+from cofida_mobile.evaluation.paired import DecisionChanges
+from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.inference.batches import batched
+from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.passes import prepare_int8, round_to_nearest
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.hardware import create_accelerator
 from cofida_mobile.training.loop import fit
 from cofida_mobile.training.photos import TrainingPhotos
-from cofida_mobile.training.post_hoc import deployed_batchnorm, statistics_of, with_retake_check
+from cofida_mobile.training.post_hoc import with_camera_signature, with_retake_check
 from cofida_mobile.training.pretraining import Pretrained
+from cofida_mobile.training.run_folder import RunFolder
 
-from ..appearance import Appearance
-from ..profile import Profile
-from ..survey import deployed_statistics
-from . import source_free
 from .camera_simulator import CameraSimulator
 from .guided import GuidedStage
-from .new_classes import refit_classifier
+from .head import Anchor
+from .labelled import CORRECTED_HEAD, GUIDED, HEAD, Candidate, CrossValidation
+from .outcome import NEW_TOLERANCE, OLD_TOLERANCE, Adapted, BeforeAfter, Predicted
+from .unlabelled import PHOTOS, fit_to_signature
 
-SOURCE_FREE_PHOTOS = 256
+CORRECTION = "a camera correction"
+NEGLIGIBLE = 0.005  # a mean change in score, about that of int8 rounding
 RANGE_PHOTOS = 96  # of each kind
+ANCHOR_PHOTOS = 1000
 
 
 @dataclass(frozen=True)
 class Adaptation:
     old: Student
     target: TrainingPhotos
-    simulator: CameraSimulator | None
-    profiles: Sequence[Profile]
+    simulator: CameraSimulator | None  # with the source
     recipe: Recipe
     start: Pretrained | None
+    folder: RunFolder
 
-    @property
-    def retrains(self) -> bool:
-        return bool(self.simulator or self.target.labelled.any())
+    def correct(self) -> Adapted:
+        """Without labels. The network stays as it is, and so do its int8 ranges."""
+        old, photos = self.old, self.target.pixels(self.target.train, PHOTOS)
+        signed = with_camera_signature(old, self.simulator.photos) if self.simulator and not old.signature else old
+        corrected = fit_to_signature(signed, photos)
+        before, after = (old.description.task.scores(outputs(each, photos).probabilities) for each in (old, corrected))
+        return Adapted(corrected, CORRECTION) if np.abs(after - before).mean() > NEGLIGIBLE else Adapted(old, None)
 
-    def apply(self, student: Student, state: Path) -> Student:
-        """`student` is a copy of the old one, with the new task. `state` is where an interrupted run goes on from."""
-        if self.retrains:
-            self.retrain(student, state)
-        else:
-            self._undo_camera(student)
-        student = with_retake_check(self._renew_int8(student), self.target)
-        return student.described_as(self._deployed(student))
+    def guide_by_source(self, student: Student) -> Adapted:
+        """Without labels, for one model that serves several cameras."""
+        guided = self._renewed(self.guide(self.started(student), self.target.train, "tuning"))
+        return Adapted(guided, GUIDED, self._on_old_domain(guided))
 
-    def retrain(self, student: Student, state: Path) -> None:
-        if self.start:
-            self.start.start(student)
-        if self.target.labelled.any() and (self.start or student.description.task != self.old.description.task):
-            source = self.simulator.photos if self.simulator else None
-            refit_classifier(student, self.old, self.target, source, self.recipe)
-        stage = GuidedStage(student, self.old, self.target, self.simulator, self.recipe)
-        fit(stage, stage.schedule, create_accelerator(), self.recipe.seed, state)
-        stage.model.commit()
+    def learn_labels(self, student: Student, seen: NDArray[np.bool_], unseen: bool, new_sensitivity: bool) -> Adapted:
+        """`seen` marks the photos that trained the old model. They may teach, but their scores prove nothing."""
+        student, method = self.started(student), self.recipe.tune.method
+        validation = CrossValidation(self.target, student, self.recipe.tune)
+        tried = [best := validation.head(HEAD, student, self._anchor(student))]
+        # A correction would spoil the old camera's photos, which a user who gives the source wants to keep.
+        if method == "choose" and not (self.simulator or self.start) and (correction := self.correct()).method:
+            corrected = student.with_correction(correction.student.correction)
+            tried.append(validation.head(CORRECTED_HEAD, corrected, None))
+            best = validation.better(best, tried[-1])
+        if method != "head":
+            tried.append(validation.guided(best, self.guide, racing=method == "choose"))
+            best = validation.better(best, tried[-1]) if method == "choose" else tried[-1]
+        student = best.fit(np.ones(len(validation.indices), bool))
+        adapted = self._judged(
+            self._renewed(student) if best.method == GUIDED or self.start else student,
+            validation,
+            best,
+            seen,
+            unseen,
+            new_sensitivity,
+        )
+        losses = {each.method: None if np.isnan(each.losses).any() else float(each.losses.mean()) for each in tried}
+        return replace(adapted, methods=losses)
 
-    def _undo_camera(self, student: Student) -> None:
-        photos = self.target.pixels(self.target.train, SOURCE_FREE_PHOTOS)
-        deployed = Appearance.of(deployed_statistics(self.old.description)[1])
-        source_free.adapt(student, photos, Appearance.of(self.profiles[0].statistics), deployed, self.recipe.tune)
+    def _judged(
+        self,
+        student: Student,
+        validation: CrossValidation,
+        chosen: Candidate,
+        seen: NDArray[np.bool_],
+        unseen: bool,
+        new_sensitivity: bool,
+    ) -> Adapted:
+        """The threshold and the before-and-after, both from the cross-validated predictions."""
+        fresh = ~seen[validation.indices]
+        unseen, rows = (unseen, fresh) if fresh.any() else (False, ~fresh)
+        indices, probabilities = validation.indices[rows], chosen.logits.softmax(dim=1).numpy()[rows]
+        known, classes, patients = student.description, validation.classes[rows], validation.patients[rows]
+        thresholds = []
+        if 0 < known.task.is_positive(classes).sum() < len(classes):
+            domains = tuple(self.target.data.domains)
+            domains = domains if len(domains) > 1 else (DEFAULT_DOMAIN,)  # the new camera's, whatever its name
+            scores = known.task.scores(probabilities)
+            evidence = Evidence("cross-validated photos", scores, classes, patients, domains, unseen)
+            thresholds.append(choose_threshold(known, evidence, self.recipe.sensitivity or DEFAULT_SENSITIVITY))
+        # Too few positives may lower the old threshold, but not raise it.
+        if known.task == self.old.description.task and not new_sensitivity and not any(t.verified for t in thresholds):
+            thresholds.append(carried_over(known.threshold))
+        if not thresholds:
+            raise InputError(f"{self.target.data.origin}: a new task or sensitivity needs positive and negative photos")
+        lowest = min(thresholds, key=lambda each: each.value)
+        student = student.changed(threshold=lowest.changed(reason=thresholds[0].reason))
 
-    def _renew_int8(self, student: Student) -> Student:
+        before, new = outputs(self.old, self.target.cache.each(indices)), (student.description, probabilities, classes)
+        name, old = "the new camera's photos, cross-validated", self._predicted(student, self.target, indices, before)
+        student = student.changed(
+            validation={"cross-validated photos of the new camera": validation_of(*new, patients)}
+        )
+        after = student.description.decisions(Outputs(probabilities, before.retake))
+        return Adapted(
+            student,
+            chosen.method,
+            [BeforeAfter.of(name, old, new, patients, NEW_TOLERANCE), *self._on_old_domain(student)],
+            cross_validated=DecisionChanges.of(self.old.description.decisions(before), after),
+        )
+
+    def _on_old_domain(self, student: Student) -> list[BeforeAfter]:
+        if not self.simulator:
+            return []
+        source = self.simulator.photos
+        indices = np.flatnonzero(source.val & (source.classes != UNLABELLED))
+        photos = self._familiar(self.simulator, indices)
+        old = self._predicted(student, source, indices, outputs(self.old, photos))
+        new = (student.description, outputs(student, photos).probabilities, source.classes[indices])
+        return [BeforeAfter.of("the old domain", old, new, source.lesions[indices], OLD_TOLERANCE)]
+
+    def _predicted(self, student: Student, photos: TrainingPhotos, indices: NDArray, said: Outputs) -> Predicted | None:
+        """The old model's side of a comparison, if it flags what the new one does."""
+        old = self.old.description
+        if old.task.name != student.description.task.name:
+            return None
+        classes = [class_of(photos.data.samples[index].label or "", old.task) for index in indices]
+        fallback = np.where(photos.positive[indices], OUTSIDE_POSITIVE, OUTSIDE)
+        return (
+            old,
+            said.probabilities,
+            np.array([f if c is None else c for c, f in zip(classes, fallback, strict=True)]),
+        )
+
+    def _anchor(self, student: Student) -> Anchor | None:
+        if not self.simulator:
+            return None
+        photos = self._familiar(self.simulator, self.simulator.photos.some(self.simulator.photos.train, ANCHOR_PHOTOS))
+        old = run_network(self.old, photos)
+        return Anchor(
+            (run_network(student.features, photos) if self.start else old.v).clone(), self.old, old.logits.clone()
+        )
+
+    @staticmethod
+    def _familiar(simulator: CameraSimulator, indices: NDArray) -> Pixels:
+        batches = enumerate(batched(simulator.photos.cache.each(indices)))
+        return np.concatenate([simulator.as_the_old_camera(batch, seed) for seed, batch in batches])
+
+    def started(self, student: Student) -> Student:
+        """With a pre-trained backbone, whose weights are not equalised."""
+        if not self.start:
+            return student
+        self.start.start(student)
+        return student.changed(ranges={}, gates={})
+
+    def guide(self, student: Student, among: NDArray[np.bool_], name: str) -> Student:
+        stage = GuidedStage(copy.deepcopy(student), self.old, self.target, among, self.simulator, self.recipe)
+        fit(stage, stage.schedule, create_accelerator(), self.recipe.seed, self.folder.state(name))
+        return stage.model.commit()
+
+    def _renewed(self, student: Student) -> Student:
+        """All that depends on the backbone's weights: the int8 ranges, the retake check and the signature."""
         target, simulator, recipe = self.target, self.simulator, self.recipe
         random = np.random.default_rng(recipe.seed)
         indices = np.resize(target.some(target.train, RANGE_PHOTOS), RANGE_PHOTOS)
@@ -75,24 +189,9 @@ class Adaptation:
             indices = simulator.photos.some(simulator.photos.train, RANGE_PHOTOS)
             source = simulator.photos.augmented(indices, recipe.strong, random).pixels
             pixels += [source, torch.from_numpy(simulator.as_the_new_cameras(source.numpy(), recipe.seed))]
-        if self.start:  # its weights replaced those that were equalised
-            student = student.changed(ranges={}, gates={})
-        return prepare_int8(student, torch.cat(pixels), round_to_nearest).student
+        student = prepare_int8(student, torch.cat(pixels), round_to_nearest).student
+        return with_camera_signature(with_retake_check(student, target), target)
 
-    def _deployed(self, student: Student) -> Description:
-        known, target = student.description, self.target
-        domains, names = dict(known.domains), []
-        for profile in self.profiles:
-            name = profile.camera.casefold()
-            names.append(name if name not in domains else f"{name} {len(domains) + 1}")
-            domains[names[-1]] = profile.statistics
-        domains[deployed_on := " + ".join(names)] = statistics_of(target, target.train)
-        return known.changed(
-            domains=domains,
-            deployed_on=deployed_on,
-            made_for=known.made_for or known.deployed_on,
-            cameras=(*known.cameras, *names),
-            protocol="all-labels" if target.labelled.any() else known.protocol,
-            # Without retraining, the layers were just made to see what is stored.
-            moments=deployed_batchnorm(student, target) if self.retrains else known.moments,
-        )
+
+def outputs(student: Student, photos: Iterable[Pixels]) -> Outputs:
+    return Outputs(*map(torch.Tensor.numpy, run_network(student.outputs, photos)))

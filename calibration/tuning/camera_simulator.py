@@ -13,19 +13,13 @@ from ..appearance import NEW_CAMERA, Appearance, distance
 from ..profile import Profile
 from ..survey import deployed_statistics
 from ..transforms import apply_to_all, imitation
-from .camera_model import PHOTOS, CameraModel
-
-MAX_FITTED_PARTS = 4
 
 # Photos, a seed and the chance that each is changed → the photos as one camera would show them.
 View = Callable[[Pixels, int, float], Pixels]
 
 
 class CameraSimulator:
-    def __init__(
-        self, source: TrainingPhotos, profiles: Sequence[Profile], model: Description, shots: Pixels | None = None
-    ) -> None:
-        """With `shots`, the photos of the one new camera, it is fitted to those and not to its profile."""
+    def __init__(self, source: TrainingPhotos, profiles: Sequence[Profile], model: Description) -> None:
         self.photos = source
         self.statistics = statistics_of(source, source.train)
         self.cameras = [self._view(Appearance.of(profile.statistics)) for profile in profiles]
@@ -34,11 +28,6 @@ class CameraSimulator:
         deployed = deployed_statistics(model)[1]
         tuned_away = model.cameras and distance(self.statistics, deployed) >= NEW_CAMERA
         self._familiar = self._view(Appearance.of(deployed)) if tuned_away else None
-        if shots is not None:
-            examples, (profile,) = source.pixels(source.train, PHOTOS), profiles
-            parts = np.array_split(shots, min(len(profile.meta_domains), MAX_FITTED_PARTS))
-            self.meta_domains = [CameraModel.fitted(examples, part, profile.optics).of_all for part in (shots, *parts)]
-            self.cameras = self.meta_domains[:1]
 
     def for_training(self, pixels: Pixels, random: np.random.Generator, chance: float) -> Pixels:
         """One meta-domain a step. Cameras that the model was tuned to before get a third of the steps."""

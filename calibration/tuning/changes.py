@@ -41,6 +41,8 @@ class ChangedStudent(nn.Module):
 
 def _unit(student: Student, name: str) -> Tensor:
     weight = student.get_parameter(name).detach()
+    if name.startswith("head_change."):  # it was just fitted to convergence
+        return torch.tensor(0.0)
     if not name.startswith("backbone."):
         return torch.tensor(_HEAD_UNIT / (4 if weight.numel() > 10_000 else 1))
     module = student.get_submodule(name.rpartition(".")[0])

@@ -6,22 +6,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from cofida_mobile.description import UNLABELLED
 from cofida_mobile.models import Output, Student
 from cofida_mobile.recipe import Augmentation, Recipe, Schedule
 from cofida_mobile.training import losses
 from cofida_mobile.training.loop import Stage
 from cofida_mobile.training.photos import Batch, TrainingPhotos, draw, joined
-from cofida_mobile.training.stages.learner import class_weights
 from cofida_mobile.training.stages.teacher import consistency
 
 from .camera_simulator import CameraSimulator
 from .changes import ChangedStudent
+from .label_loss import LabelLoss
 from .new_classes import drift
 from .objective import guided_loss
 
-FLIPS_AND_ROT90 = Augmentation(crop=1, colour=0, cast=0, blur=0)
+FLIPS_AND_ROT90 = Augmentation(crop=1, stretch=False, colour=0, cast=0, blur=0)
 
 
 class Step(NamedTuple):
@@ -33,28 +35,30 @@ class Step(NamedTuple):
 
 class GuidedStage(Stage):
     name = "Tuning"
-    alpha: Tensor
 
     def __init__(
         self,
         student: Student,
         original: Student,
         target: TrainingPhotos,
+        among: NDArray[np.bool_],
         simulator: CameraSimulator | None,
         recipe: Recipe,
     ) -> None:
+        """`student` is changed in place. It learns from the target's photos in `among`."""
         super().__init__()
         self.model, self.original = ChangedStudent(student), copy.deepcopy(original).requires_grad_(False)
         self.result = self.model.changes
         self.target, self.simulator, self.recipe, self.settings = target, simulator, recipe, recipe.tune
-        self.labelled = np.flatnonzero(target.train & target.labelled)
-        self.unlabelled = np.flatnonzero(target.train)
+        self.labelled = np.flatnonzero(among & (target.classes != UNLABELLED))
+        self.unlabelled = np.flatnonzero(among)
         self.source = np.flatnonzero(simulator.photos.train) if simulator else self.labelled
-        teaching = target if len(self.labelled) or not simulator else simulator.photos
-        self.register_buffer("alpha", class_weights(teaching, student, recipe.focal_alpha))
-        source_alpha = class_weights(simulator.photos, student, recipe.focal_alpha) if simulator else self.alpha
-        self.register_buffer("source_alpha", source_alpha.clone())
-        self.steps_per_epoch = self.settings.steps * (1 if len(self.labelled) else self.settings.unlabelled_factor)
+        task, balance = student.description.task, self.settings.class_balance
+        known = [target.classes[self.labelled], *([simulator.photos.classes[self.source]] if simulator else [])]
+        self.target_loss, self.adapt_loss = (
+            LabelLoss(task, some, balance) for some in (known[0], np.concatenate(known))
+        )
+        self.steps_per_epoch = self.settings.steps
 
     @property
     def schedule(self) -> Schedule:
@@ -65,7 +69,7 @@ class GuidedStage(Stage):
 
     def batch(self, step: int, random: np.random.Generator) -> Step:
         recipe, count = self.recipe, self.settings.batch_size
-        view = recipe.weak if self.settings.augment else FLIPS_AND_ROT90
+        view = recipe.weak.changed(stretch=False) if self.settings.augment else FLIPS_AND_ROT90
 
         def some(photos: TrainingPhotos, pool: np.ndarray, count: int, salt: int) -> Batch:
             return photos.augmented(draw(pool, count, step, recipe.seed + salt), view, random)
@@ -75,7 +79,8 @@ class GuidedStage(Stage):
             target = some(self.target, self.labelled, count, 0)
         elif self.settings.consistency_weight:
             weak = some(self.target, self.unlabelled, count, 0).pixels
-            target = self.target.augmented(draw(self.unlabelled, count, step, recipe.seed), recipe.strong, random)
+            strong = recipe.strong.changed(stretch=False)
+            target = self.target.augmented(draw(self.unlabelled, count, step, recipe.seed), strong, random)
         if not self.simulator:
             adapt = some(self.target, self.labelled, count, 1)
             return Step(target, weak, adapt, adapt.pixels)
@@ -110,22 +115,22 @@ class GuidedStage(Stage):
             together = self.model(theta, torch.cat([batch.adapt.pixels, batch.target.pixels]))
         border = len(batch.adapt.pixels)
 
-        def supervised(output: Output, classes: Tensor, alpha: Tensor) -> Tensor:
-            return settings.label_weight * losses.focal(output.logits, classes, alpha, self.recipe.focal_gamma)
+        def supervised(output: Output, classes: Tensor, loss: LabelLoss) -> Tensor:
+            return settings.label_weight * loss(self.model.student.calibrated_logits(output.logits), classes).mean()
 
         def target(changes: Sequence[Tensor]) -> Tensor:
             if batch.target is None:
-                return self.alpha.new_zeros(())
+                return theta[0].new_zeros(())
             output = together.rows(slice(border, None)) if together else self.model(changes, batch.target.pixels)
             if weak is None:
-                return supervised(output, batch.target.classes, self.alpha)
+                return supervised(output, batch.target.classes, self.target_loss)
             return settings.consistency_weight * consistency(output, weak, self.recipe.teacher, progress)
 
         def adapt(changes: Sequence[Tensor]) -> Tensor:
             if not (settings.beta2 or settings.inner_step):
-                return self.alpha.new_zeros(())
+                return theta[0].new_zeros(())
             output = together.rows(slice(border)) if together else self.model(changes, batch.adapt.pixels)
-            loss = supervised(output, batch.adapt.classes, self.get_buffer("source_alpha"))
+            loss = supervised(output, batch.adapt.classes, self.adapt_loss)
             return loss + self._anchored(output.rows(slice(len(batch.familiar))), anchor) if anchor else loss
 
         return guided_loss(

@@ -7,13 +7,14 @@ from cofida_mobile.data import Dataset
 from cofida_mobile.data.diagnoses import MALIGNANT
 from cofida_mobile.data.domains import deployed_domain, is_dermoscopic
 from cofida_mobile.data.history import History
-from cofida_mobile.data.labels import class_indices, define_task, positives_among, with_negatives
-from cofida_mobile.data.splits import with_splits
+from cofida_mobile.data.labels import class_indices, define_task, lacking, positives_among, with_negatives
+from cofida_mobile.data.splits import check_copies, with_splits
 from cofida_mobile.description import Description, Task
 from cofida_mobile.errors import InputError
 from cofida_mobile.utils.progress import note
 
-SOURCE_PHOTOS = {"train": 3000, "val": 1000}  # more would not be seen in a run of minutes
+MIN_PHOTOS = 10
+SOURCE_PHOTOS = {"train": 1500, "val": 700}  # more would not be seen in a run of minutes
 
 
 def of_new_camera(data: Dataset, domain: str | None, fleet: bool) -> Dataset:
@@ -33,7 +34,7 @@ def of_new_camera(data: Dataset, domain: str | None, fleet: bool) -> Dataset:
 def choose_task(data: Dataset, old: Task, positive: Sequence[str], negative: Sequence[str], every_class: bool) -> Task:
     wanted = positive or ([MALIGNANT] if old.cancer else old.positive)
     flagged, cancer = positives_among(old.classes, wanted)
-    known = all(positives_among(old.classes, [name])[0] for name in wanted)
+    known = not lacking(old.classes, wanted)
     if every_class or (positive and not (known and cancer == old.cancer and set(flagged) == set(old.positive))):
         return define_task(data, wanted, every_class, negative)
     try:
@@ -46,13 +47,20 @@ def choose_task(data: Dataset, old: Task, positive: Sequence[str], negative: Seq
 
 
 def target_photos(data: Dataset, history: History, sizes: Sequence[int]) -> Dataset:
-    """Labelled photos are split 70:15:15. With no labels there is nothing to hold out."""
-    data = history.recognise(data, sizes)
-    if any(sample.label for sample in data.samples):
-        data = with_splits(history.with_its_splits(data))
-    else:
-        data = data.all_in("train")
-    return data.having(replace(sample, concepts=()) for sample in data.samples)
+    """All are learnt from, except those that the data or the model's history keeps for testing."""
+    data = history.with_its_splits(check_copies(history.recognise(data, sizes)))
+    usable = [replace(s, split="train", concepts=()) for s in data.samples if s.split != "test"]
+    if left_out := len(data.samples) - len(usable):
+        note(f"Left out {left_out} photos of the test split.")
+    if len(usable) < MIN_PHOTOS:
+        raise too_few(data, len(usable))
+    return data.having(sorted(usable, key=lambda sample: sample.digest))  # so that neither names nor order matter
+
+
+def too_few(data: Dataset, count: int) -> InputError:
+    return InputError(
+        f"{data.origin}: {count} photos to learn from cannot show a camera; it takes {MIN_PHOTOS}, and 50 is better"
+    )
 
 
 def source_photos(data: Dataset, model: Description, task: Task, history: History, target: Dataset) -> Dataset:

@@ -1,165 +1,184 @@
-"""`tune`: pick the case, adapt, renew the int8 ranges and the threshold, and keep the result only if it is no worse."""
+"""`tune`: pick the case, adapt, and keep the result only if it is no worse."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
+from pydantic_core import to_jsonable_python
 
-from cofida_mobile.checkpoint import Checkpoint
+from cofida_mobile.checkpoint import Checkpoint, identity_of
 from cofida_mobile.data import Dataset
-from cofida_mobile.data.cache import PhotoCache
 from cofida_mobile.data.history import History
 from cofida_mobile.data.labels import with_negatives
-from cofida_mobile.decision.threshold import support
-from cofida_mobile.description import Description, Threshold
+from cofida_mobile.decision.threshold import carried_over, support
+from cofida_mobile.description import RETAKE, Description
 from cofida_mobile.errors import CheckFailedError, InputError
-from cofida_mobile.inference.sharding import run_network
+from cofida_mobile.evaluation.paired import DecisionChanges
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import Recipe
 from cofida_mobile.training.photos import TrainingPhotos, cached_sizes
+from cofida_mobile.training.post_hoc import statistics_of, with_retake_check
 from cofida_mobile.training.pretraining import Pretrained
-from cofida_mobile.training.run_folder import RunFolder, inputs_of
+from cofida_mobile.training.run_folder import RunFolder, RunWriter, inputs_of
 from cofida_mobile.utils.progress import note
 from cofida_mobile.utils.threads import in_threads
 
 from ..appearance import NEW_CAMERA, distance
+from ..pairs import Pairs
 from ..profile import META_DOMAINS, Profile
-from ..survey import deployed_statistics, examine, make_profile, outliers
-from .adaptation import Adaptation
-from .camera_model import PHOTOS
+from ..survey import examine, make_profile, outliers
+from .adaptation import CORRECTION, Adaptation, outputs
 from .camera_simulator import CameraSimulator
-from .held_out import BeforeAfter, held_out_sets, with_threshold
-from .inputs import choose_task, of_new_camera, source_photos, target_photos
-from .new_classes import place_outside_labels, with_task
+from .from_pairs import fit_to_pairs
+from .inputs import MIN_PHOTOS, choose_task, of_new_camera, source_photos, target_photos, too_few
+from .new_classes import with_task
+from .outcome import Adapted, Case, PairsBeforeAfter, Tuned
+from .report import render
 
-Case = Literal["labelled", "unlabelled, with the source", "unlabelled, without the source"]
-MIN_PHOTOS = 10
+MAX_RETAKES = 0.1  # beyond this share of the camera's own photos, the retake check has to learn the camera
+COUNTED_PHOTOS = 1000
 
 
 @dataclass(frozen=True)
-class Tuned:
-    """What `tune` made.
+class Request:
+    """What the user asks of `tune`, besides the photos."""
 
-    Attributes:
-        student, identity: The new checkpoint.
-        case: Which labels there were to learn from.
-        changed: False if the photos look like the model's own, so that its weights were left alone.
-        camera: The domain that the model is now for.
-        threshold: Its value, how it was chosen, and whether it is verified.
-        flagged: The share of the new camera's photos that are flagged, before and after.
-        comparisons: The metrics before and after, on each set of labelled photos that tuning did not learn from.
-
-    Example:
-        >>> for each in api.tune("labelled.csv", "runs/phone").comparisons:
-        ...     print(each.photos, each.before.auroc, each.after.auroc)
-    """
-
-    student: Path
-    identity: str
-    case: Case
-    changed: bool
-    camera: str
-    threshold: Threshold
-    flagged: tuple[float, float]
-    comparisons: list[BeforeAfter]
+    profiles: Sequence[Profile]
+    positive: Sequence[str]
+    negative: Sequence[str]
+    every_class: bool
+    domain: str | None
+    start: Pretrained | None
+    new_sensitivity: bool
 
 
-def tune(
-    model: Checkpoint,
-    data: Dataset,
-    source: Dataset | None,
-    profiles: Sequence[Profile],
-    folder: RunFolder,
-    recipe: Recipe,
-    positive: Sequence[str],
-    negative: Sequence[str],
-    every_class: bool,
-    domain: str | None,
-    start: Pretrained | None,
-    overwrite: bool,
-    new_sensitivity: bool,
-) -> Tuned:
-    old, known = model.student, model.description
-    history = History.find(model.path, model.identity) + (start.history if start else History())
-    data = of_new_camera(data, domain, fleet=len(profiles) > 1)
-    task, size = choose_task(data, known.task, positive, negative, every_class), known.preprocessing.size
-    data = target_photos(with_negatives(data, task, negative), history, cached_sizes(size))
-    source = source and source_photos(with_negatives(source, task, negative), known, task, history, data)
-    case = _choose_case(model, data, source, profiles, folder, start)
-    given = data.having([*data.samples, *(source.samples if source else ())])
-    settings = f"{model.identity} {start and start.identity} {task} {[p.model_dump_json() for p in profiles]}"
-    inputs = inputs_of(given, recipe, settings)
-    folder.check(inputs, overwrite)
-    note(f"Case: {case}." + (f" Classes: {', '.join(task.classes)}." if case == "labelled" else ""))
+@dataclass(frozen=True)
+class Tuner:
+    model: Checkpoint
+    folder: RunFolder
+    recipe: Recipe
+    overwrite: bool
 
-    target = TrainingPhotos(data, task, size)
-    if case == "labelled":
-        note(support(task, target.classes[target.val], target.lesions[target.val], recipe.sensitivity))
-    own = _survey(target, known)
-    _check_profiles(profiles, own)
-    profiles = profiles or [own]
-    deployed = deployed_statistics(known)[1]
-    new_camera = any(distance(deployed, profile.statistics) >= NEW_CAMERA for profile in profiles)
-    changed = case == "labelled" or new_camera
-    if new_sensitivity and not (changed and (source or case == "labelled")):
-        raise InputError("here tuning sets no threshold, so leave out --sensitivity; `threshold` sets one from labels")
-    shots = (
-        target.pixels(target.train, PHOTOS) if recipe.tune.fit_camera and new_camera and len(profiles) == 1 else None
-    )
-    simulator = CameraSimulator(TrainingPhotos(source, task, size), profiles, known, shots) if source else None
-    terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
-    student = with_task(old, task)
-    place_outside_labels(student, target)
-    if changed:
-        student = student.described_as(student.description.inheriting(*terms))
+    def __post_init__(self) -> None:
+        if self.model.path.resolve() == self.folder.student.resolve():
+            raise InputError(f"{self.folder.path}: holds the model that is being tuned; choose another --out")
+        self.folder.check_free(self.overwrite)
 
-    with folder.started(inputs, recipe, overwrite) as writer:
-        held_out = held_out_sets(target, simulator, changed)
-        if changed:
-            student = Adaptation(old, target, simulator, profiles, recipe, start).apply(student, folder.state("tuning"))
-        else:
-            note("These photos are as near to the model's own as other patients' would be: nothing to tune.")
-        logits = [photos.logits(student) for photos in held_out]
-        if changed:
-            old_one_serves = task == known.task and not new_sensitivity
-            student = with_threshold(student, held_out, logits, recipe, old_one_serves, history.complete)
-        comparisons = [photos.compare(old, student, some) for photos, some in zip(held_out, logits, strict=True)]
-        flagged = (_share_flagged(old, target.cache), _share_flagged(student, target.cache))
-        metrics = [asdict(comparison) for comparison in comparisons]
-        writer.record({"case": case, "changed": changed, "flagged": flagged, "comparisons": metrics})
-        if worse := [comparison for comparison in comparisons if comparison.worse]:
-            folder.forget_progress()
-            raise CheckFailedError(f"tuning made the model worse, so it was not written: {_losses(worse)}")
-        used = History.of(given.samples) if changed else History()
-        saved = writer.keep_network(folder.student, student, history + used)
-    description = saved.description
-    camera = description.deployed_on or ""
-    return Tuned(saved.path, saved.identity, case, changed, camera, description.threshold, flagged, comparisons)
+    def to_pairs(self, new: Dataset, old_camera: Dataset) -> Tuned:
+        old, known = self.model.student, self.model.description
+        history = History.find(self.model.path, self.model.identity)
+        pairs = Pairs.of(new, old_camera, old)
+        inputs = inputs_of(Dataset.joined([new, old_camera]), self.recipe, self.model.identity)
+        self.folder.check(inputs, self.overwrite)
+        target = TrainingPhotos(new.having(pairs.samples).all_in("train"), None, known.preprocessing.size)
+        with self.folder.started(inputs, self.recipe, self.overwrite) as writer:
+            student, held_out = fit_to_pairs(old, pairs, self.recipe.seed)
+            judged = PairsBeforeAfter.of(known, outputs(old, pairs.old), outputs(old, pairs.new), held_out)
+            gains = judged.worse or judged.score_gap.change < 0
+            adapted = Adapted(student, CORRECTION, pairs=judged) if gains else Adapted(old, None, pairs=judged)
+            profile = pairs.profile(known, judged.before, None, META_DOMAINS)[0]
+            used = History.of(target.cache.samples, "val")
+            return self._finish(
+                writer, "pairs", adapted, target, [profile], history, used, new.terms + old_camera.terms
+            )
 
+    def to_photos(self, data: Dataset, source: Dataset | None, request: Request) -> Tuned:
+        old, known, start = self.model.student, self.model.description, request.start
+        history = History.find(self.model.path, self.model.identity) + (start.history if start else History())
+        data = of_new_camera(data, request.domain, fleet=len(request.profiles) > 1)
+        task = choose_task(data, known.task, request.positive, request.negative, request.every_class)
+        size = known.preprocessing.size
+        data = target_photos(with_negatives(data, task, request.negative), history, cached_sizes(size))
+        source = source and source_photos(with_negatives(source, task, request.negative), known, task, history, data)
+        case = self._case(data, source, request)
+        given = data.having([*data.samples, *(source.samples if source else ())])
+        profiles = [profile.model_dump_json() for profile in request.profiles]
+        inputs = inputs_of(given, self.recipe, f"{self.model.identity} {start and start.identity} {task} {profiles}")
+        self.folder.check(inputs, self.overwrite)
+        note(f"Case: {case}." + (f" Classes: {', '.join(task.classes)}." if case == "labelled" else ""))
 
-def _choose_case(
-    model: Checkpoint,
-    data: Dataset,
-    source: Dataset | None,
-    profiles: Sequence[Profile],
-    folder: RunFolder,
-    start: Pretrained | None,
-) -> Case:
-    if model.path.resolve() == folder.student.resolve():
-        raise InputError(f"{folder.path}: holds the model that is being tuned; choose another --out")
-    if start:
-        start.require_one_of(model.description.architecture.backbone)
-    if any(sample.label for sample in data.samples):
-        return "labelled"
-    if source:
-        return "unlabelled, with the source"
-    if len(profiles) > 1 or start:
-        raise InputError(
-            "without labels, several profiles or --start need --source: there is nothing else to learn from"
+        target = TrainingPhotos(data, task, size)
+        if case == "labelled":
+            note(support(task, target.classes, target.lesions, self.recipe.sensitivity, "These photos"))
+        cameras = _checked(request.profiles, _survey(target, known))
+        simulator = CameraSimulator(TrainingPhotos(source, task, size), cameras, known) if source else None
+        adaptation = Adaptation(old, target, simulator, self.recipe, start, self.folder)
+        terms = [*data.terms, *(source.terms if source else ()), *(start.terms if start else ())]
+        with self.folder.started(inputs, self.recipe, self.overwrite) as writer:
+            used = History.of(given.samples)
+            if case == "labelled":
+                seen = np.array([use == "train" for use in history.uses(data)])
+                adapted = adaptation.learn_labels(with_task(old, task), seen, history.complete, request.new_sensitivity)
+            elif source and (len(cameras) > 1 or start or self.recipe.tune.method == "guided"):
+                adapted = adaptation.guide_by_source(with_task(old, task))
+            else:
+                adapted, used = adaptation.correct(), History.of(data.samples, "val")
+            return self._finish(writer, case, adapted, target, cameras, history, used, terms)
+
+    def _case(self, data: Dataset, source: Dataset | None, request: Request) -> Case:
+        if request.start:
+            request.start.require_one_of(self.model.description.architecture.backbone)
+        if any(sample.label for sample in data.samples):
+            if (patients := len({s.group or s.photo for s in data.samples if s.label})) < MIN_PHOTOS:
+                raise InputError(
+                    f"{data.origin}: has labels for {patients} lesions or patients, and it takes {MIN_PHOTOS}. "
+                    "To do without labels, add --unlabelled"
+                )
+            return "labelled"
+        if request.new_sensitivity:
+            raise InputError(
+                "without labels tuning sets no threshold, so leave out --sensitivity; `threshold` sets one"
+            )
+        if not source and (len(request.profiles) > 1 or request.start):
+            raise InputError(
+                "without labels, several profiles or --start need --source: there is nothing else to learn from"
+            )
+        return "unlabelled, with the source" if source else "unlabelled, without the source"
+
+    def _finish(
+        self,
+        writer: RunWriter,
+        case: Case,
+        adapted: Adapted,
+        target: TrainingPhotos,
+        cameras: Sequence[Profile],
+        history: History,
+        used: History,
+        terms: Sequence[str],
+    ) -> Tuned:
+        old, student = self.model.student, adapted.student
+        indices = target.some(target.train, COUNTED_PHOTOS)
+        before, after = (outputs(each, target.cache.each(indices)) for each in (old, student))
+        if adapted.method:
+            if np.mean(student.description.decisions(after) == RETAKE) > MAX_RETAKES and not adapted.pairs:
+                student = with_retake_check(student, target)
+                after = outputs(student, target.cache.each(indices))
+            student = student.described_as(_deployed(student, case, target, cameras).inheriting(*terms))
+        was, now = old.description, student.description
+        tuned = Tuned(
+            student=self.folder.student,
+            identity=identity_of(student),
+            report=self.folder.report,
+            case=case,
+            method=adapted.method,
+            camera=now.deployed_on or "",
+            profile=cameras[0],
+            threshold=now.threshold,
+            flagged=(float(was.flags(before.probabilities).mean()), float(now.flags(after.probabilities).mean())),
+            decisions=adapted.cross_validated or DecisionChanges.of(was.decisions(before), now.decisions(after)),
+            pairs=adapted.pairs,
+            comparisons=adapted.comparisons,
+            methods=adapted.methods,
         )
-    return "unlabelled, without the source"
+        stored = ("case", "changed", "method", "flagged", "decisions", "pairs", "comparisons", "methods")
+        writer.record({name: to_jsonable_python(getattr(tuned, name)) for name in stored})
+        losses = adapted.losses()
+        writer.write(self.folder.report, render(tuned, self.model, now, losses))
+        if losses:
+            self.folder.forget_progress()
+            raise CheckFailedError(f"tuning made the model worse, so it was not written: {'; '.join(losses)}")
+        writer.keep_network(self.folder.student, student, history + used if adapted.method else history)
+        return tuned
 
 
 def _survey(target: TrainingPhotos, model: Description) -> Profile:
@@ -168,15 +187,12 @@ def _survey(target: TrainingPhotos, model: Description) -> Profile:
     surveyed = list(in_threads(lambda index: examine(samples[index].path, target.cache.get(index)), indices))
     odd = outliers(surveyed)
     target.train[indices] = [photo.oddity not in odd for photo in surveyed]
-    if (count := target.train.sum()) < MIN_PHOTOS:
-        raise InputError(
-            f"{target.data.origin}: {count} photos to learn from cannot show a camera; it takes {MIN_PHOTOS}, "
-            "and 50 is better"
-        )
+    if (count := int(target.train.sum())) < MIN_PHOTOS:
+        raise too_few(target.data, count)
     return make_profile(surveyed, model, None, META_DOMAINS)[0]
 
 
-def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
+def _checked(profiles: Sequence[Profile], own: Profile) -> Sequence[Profile]:
     for profile in profiles:
         if profile.size != own.size:
             raise InputError(
@@ -187,14 +203,24 @@ def _check_profiles(profiles: Sequence[Profile], own: Profile) -> None:
         raise InputError(
             f"these photos do not look like the profile of {profiles[0].camera}; check that both are of one camera"
         )
+    return profiles or [own]
 
 
-def _share_flagged(student: Student, cache: PhotoCache) -> float:
-    outputs = run_network(student.outputs, cache.each(range(min(len(cache.samples), 256))))
-    return float(student.description.flags(outputs.probabilities.numpy()).mean())
-
-
-def _losses(comparisons: list[BeforeAfter]) -> str:
-    return "; ".join(
-        f"AUROC on {c.photos} fell from {c.before.auroc:.3f} to {c.after.auroc:.3f}" for c in comparisons if c.before
+def _deployed(student: Student, case: Case, target: TrainingPhotos, cameras: Sequence[Profile]) -> Description:
+    known = student.description
+    domains, names = dict(known.domains), []
+    for profile in cameras:
+        name = profile.camera.casefold()
+        names.append(name if name not in domains else f"{name} {len(domains) + 1}")
+        domains[names[-1]] = profile.statistics
+    domains[deployed_on := " + ".join(names)] = statistics_of(target, target.train)
+    return known.changed(
+        domains=domains,
+        deployed_on=deployed_on,
+        made_for=known.made_for or known.deployed_on,
+        trained_on=known.trained_on | {deployed_on: int(target.train.sum())},
+        validation=known.validation if case == "labelled" else {},
+        cameras=(*known.cameras, *names),
+        protocol="all-labels" if case == "labelled" else known.protocol,
+        threshold=known.threshold if case == "labelled" else carried_over(known.threshold),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,13 +23,14 @@ from .arguments import (
 
 if TYPE_CHECKING:
     from ..calibration.profile import Profile
-    from ..calibration.tuning.tune import Tuned
+    from ..calibration.tuning.outcome import Tuned
 
 
 def calibrate(
     photos: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
+    pairs: PathLike | None = None,
     model: PathLike | None = None,
     source: PathLike | None = None,
     camera: str | None = None,
@@ -40,6 +42,8 @@ def calibrate(
     Args:
         photos: About 50 photos of one camera, or folders of them. They need no labels.
         out: The profile to write, a `.json` file of statistics. An HTML report is written beside it.
+        pairs: The same spots, shot with a camera that the model is known to work on. The photos are then compared
+            with those, and the profile says how many decisions the new camera changes.
         model: A checkpoint or a run's folder. By default, the starter.
         source: The model's training data. Some of its photos are then put in the report.
         camera: A name for the camera. By default, its model from EXIF.
@@ -55,7 +59,9 @@ def calibrate(
     Example:
         >>> print(api.calibrate("new-phone/", "phone.json").conclusion())
     """
-    from ..calibration.calibrate import calibrate
+    from ..calibration.calibrate import save
+    from ..calibration.survey import make_profile, survey
+    from ..data import Sample
     from ..data.folders import photos_in
     from ..description import Description
     from ..utils.files import sha256
@@ -67,17 +73,44 @@ def calibrate(
         raise InputError(f"{out}: name a .json file for the profile, and at least one meta-domain")
     check_free(out, overwrite)
     report = ResultFile(out.with_suffix(".html"), overwrite)
-    path = locate_model(model)
-    description = Description.parse(read_header(path), path)
-    announce(path, sha256(path)[:16], "its stored statistics")
     dataset = open_data(source, labelled=False) if source else None
-    return calibrate(photos_in(as_paths(photos)), description, dataset, camera, meta_domains, out, report)
+    if pairs:
+        from ..calibration.pairs import Pairs
+        from ..calibration.profile import PairAgreement
+
+        checkpoint = open_checkpoint(model)
+        description, identity = checkpoint.description, checkpoint.identity
+        both = Pairs.of(open_data(photos, labelled=False), open_data(pairs, labelled=False), checkpoint.student)
+        agreement = PairAgreement.of(description, checkpoint.outputs(both.old), checkpoint.outputs(both.new))
+        profile, values = both.profile(description, agreement, camera, meta_domains)
+    else:
+        path = locate_model(model)
+        description, identity = Description.parse(read_header(path), path), sha256(path)[:16]
+        announce(path, identity, "its stored statistics")
+        surveyed = survey([Sample(path) for path in photos_in(as_paths(photos))], description.preprocessing.size)
+        profile, values = make_profile(surveyed, description, camera, meta_domains)
+    profile = profile.changed(model=identity)
+    save(profile, values, dataset, command_after(profile, photos, pairs, model), out, report)
+    return profile
+
+
+def command_after(
+    profile: Profile, photos: PathLike | Sequence[PathLike], pairs: PathLike | None, model: PathLike | None
+) -> str:
+    """The command that follows `calibrate`, or nothing if pairs show no need to tune."""
+    if profile.pairs and not profile.pairs.worth_tuning:
+        return ""
+    places = as_paths(photos)
+    options = [*(["--pairs", pairs] if pairs else ["--unlabelled"]), *(["--model", model] if model else [])]
+    line = ["cofida-mobile", "tune", places[0] if len(places) == 1 else "PHOTOS", *options, "--out", "runs/new-camera"]
+    return shlex.join(map(str, line))
 
 
 def tune(
     photos: PathLike,
     out: PathLike,
     *,
+    pairs: PathLike | None = None,
     model: PathLike | None = None,
     profiles: PathLike | Sequence[PathLike] = (),
     source: PathLike | None = None,
@@ -93,16 +126,18 @@ def tune(
     start: PathLike | None = None,
     overwrite: bool = False,
 ) -> Tuned:
-    """Tune a student to a new camera, and renew its int8 ranges, its retake check and its threshold.
+    """Tune a student to a new camera, and write a report of what that did.
 
-    With labels or `source`, this is guided-tuning. With neither, the camera is undone in the first layers.
+    With `pairs`, or with no labels, a small correction in front of the network undoes the camera. With labels,
+    cross-validation chooses between changing the head alone and guided-tuning, and sets the threshold.
 
     Args:
         photos: The new camera's photos: a folder, or labelled data.
         out: The run's folder. The same call resumes an interrupted run.
+        pairs: The same spots, shot with a camera that the model is known to work on. No labels are then read.
         model: A checkpoint or a run's folder. By default, the starter.
         profiles: From `calibrate`; several for a fleet of cameras. By default, one is measured from `photos`.
-        source: The labelled data that the model was trained on.
+        source: The labelled data that the model was trained on. With labels, it keeps the old camera working.
         recipe: "mobile", "paper" or a TOML file.
         positive, every_class: As for `train`, to give the model a new task. By default it keeps its own.
         negative, relabel: As for `train`.
@@ -121,27 +156,29 @@ def tune(
         CheckFailedError: The tuned model was measured to be worse, and was not written.
 
     Example:
-        >>> tuned = api.tune("new-phone/", "runs/phone")
-        >>> print(tuned.changed, tuned.threshold)
+        >>> tuned = api.tune("new-phone/", "runs/phone", pairs="old-phone/")
+        >>> print(tuned.verdict(), tuned.report)
     """
     from ..calibration.profile import Profile
-    from ..calibration.tuning.tune import tune
+    from ..calibration.tuning.tune import Request, Tuner
     from ..training.run_folder import RunFolder
 
+    if pairs and (source or profiles or positive or every_class or start or domain or sensitivity is not None):
+        raise InputError("--pairs needs only the two cameras' photos. For labels, tune its result again with --model")
     checkpoint = open_checkpoint(model)
     stored = checkpoint.description.threshold.sensitivity
-    return tune(
-        checkpoint,
-        open_data(photos, relabel, unrelated_groups, labelled=not unlabelled),
-        open_data(source, relabel) if source else None,
-        [Profile.load(path) for path in as_paths(profiles)],
-        RunFolder(Path(out)),
-        open_recipe(recipe, stored if sensitivity is None else sensitivity),
-        as_texts(positive),
-        as_texts(negative),
-        every_class,
-        domain,
-        open_pretrained(start),
-        overwrite,
+    settings = open_recipe(recipe, stored if sensitivity is None else sensitivity)
+    tuner = Tuner(checkpoint, RunFolder(Path(out)), settings, overwrite)
+    data = open_data(photos, relabel, unrelated_groups, labelled=not (unlabelled or pairs))
+    if pairs:
+        return tuner.to_pairs(data, open_data(pairs, labelled=False))
+    request = Request(
+        profiles=[Profile.load(path) for path in as_paths(profiles)],
+        positive=as_texts(positive),
+        negative=as_texts(negative),
+        every_class=every_class,
+        domain=domain,
+        start=open_pretrained(start),
         new_sensitivity=sensitivity not in (None, stored),
     )
+    return tuner.to_photos(data, open_data(source, relabel) if source else None, request)

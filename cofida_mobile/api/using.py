@@ -249,9 +249,10 @@ def threshold(
         check_sensitivity(sensitivity)
     check_free(out, overwrite)
     from ..decision.rethreshold import rethreshold
+    from ..decision.threshold import DEFAULT_SENSITIVITY
 
     checkpoint, dataset = open_checkpoint(model), open_data(data, relabel, unrelated_groups)
-    wanted = sensitivity or checkpoint.description.threshold.sensitivity or 0.9
+    wanted = sensitivity or checkpoint.description.threshold.sensitivity or DEFAULT_SENSITIVITY
     return rethreshold(checkpoint, dataset, wanted, as_texts(positive), domain, held_out, Path(out))
 
 

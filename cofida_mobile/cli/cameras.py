@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .. import api
+from ..api.cameras import command_after
 from . import show
 from .app import (
     EveryClass,
@@ -23,11 +24,14 @@ from .app import (
     meanings,
 )
 
+Pairs = Annotated[Path | None, Option(metavar="OLD", help="The same spots, shot with a camera that you trust.")]
+
 
 @app.command()
 def calibrate(
     photos: Annotated[list[Path], Argument(help="One camera's photos, or folders of them.")],
     out: Annotated[Path, Option(help="The profile, a .json file. Its report is written beside it.")],
+    pairs: Pairs = None,
     model: Model = None,
     source: Annotated[Path | None, Option(help="Training data: some of its photos are put in the report.")] = None,
     camera: Annotated[str | None, Option(help="A name for the camera. Default: its model, from EXIF.")] = None,
@@ -36,15 +40,23 @@ def calibrate(
 ) -> None:
     """Measure how a camera's photos differ from the model's."""
     profile = api.calibrate(
-        photos, out, model=model, source=source, camera=camera, meta_domains=meta_domains, overwrite=overwrite
+        photos,
+        out,
+        pairs=pairs,
+        model=model,
+        source=source,
+        camera=camera,
+        meta_domains=meta_domains,
+        overwrite=overwrite,
     )
-    show.profile(profile, out)
+    show.profile(profile, out, command_after(profile, photos, pairs, model))
 
 
 @app.command()
 def tune(
     photos: Annotated[Path, Argument(help="The new camera's photos: a folder, or labelled data.")],
     out: RunOut,
+    pairs: Pairs = None,
     model: Model = None,
     profile: Annotated[
         list[Path] | None, Option(help="From `calibrate`; repeat it for a fleet. Default: measured here.")
@@ -64,10 +76,11 @@ def tune(
     start: Start = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Tune a student to a new camera, with or without labels and source data."""
+    """Tune a student to a new camera, from pairs, from labels, or from its photos alone."""
     tuned = api.tune(
         photos,
         out,
+        pairs=pairs,
         model=model,
         profiles=profile or (),
         source=source,

@@ -12,7 +12,7 @@ from ..errors import ParityFailedError
 
 if TYPE_CHECKING:
     from ..calibration.profile import Profile
-    from ..calibration.tuning.tune import Tuned
+    from ..calibration.tuning.outcome import Tuned
     from ..checkpoint import Checkpoint
     from ..concepts.table import Scored
     from ..evaluation.comparison import Comparison
@@ -87,27 +87,27 @@ def scored(result: Scored) -> None:
     print(f"Wrote {result.path}: {len(result.scores)} photos, with model-labelled scores.", *result.terms, sep="\n")
 
 
-def profile(result: Profile, out: Path) -> None:
+def profile(result: Profile, out: Path, next_command: str) -> None:
     table(["", result.reference_domain, f"{result.camera}, {result.photos} photos (95% interval)"], result.rows())
     print(result.conclusion())
-    print(f"Wrote {out} and {out.with_suffix('.html')}")
+    print(f"Wrote {out} and {out.with_suffix('.html')}" + (f"\nNext: {next_command}" if next_command else ""))
 
 
 def tuned(result: Tuned) -> None:
-    outcome = (
-        f"tuned to {result.camera}" if result.changed else "unchanged: its own camera could have taken these photos"
-    )
-    print(f"Wrote {result.student} ({result.identity}), {outcome}. Case: {result.case}.")
-    print(f"Threshold {result.threshold}")
-    print("Flagged among the new camera's photos: {:.0%} before, {:.0%} after.".format(*result.flagged))
+    from ..calibration.tuning.report import next_command
+
+    how = f"tuned to {result.camera} by {result.method}" if result.changed else "unchanged"
+    print(f"Wrote {result.student} ({result.identity}), {how}. Case: {result.case}.")
+    print(result.profile.look(), result.verdict(), sep="\n")
     pairs = (
         (f"{c.photos}, {when}", m) for c in result.comparisons for when, m in (("before", c.before), ("after", c.after))
     )
     if measured := {name: metrics for name, metrics in pairs if metrics}:
         _metrics(measured, "measured on")
         print("Accuracy and F1 are over each model's own classes.")
-    elif result.changed:
-        print("With no labels, accuracy was not measured. Use this model on this camera only.")
+    print(f"Decisions that tuning changed: {result.decisions}.")
+    print(f"Threshold {result.threshold}")
+    print(f"Report: {result.report}\nNext: {next_command(result)}")
 
 
 def threshold(checkpoint: Checkpoint, metrics: Metrics) -> None:

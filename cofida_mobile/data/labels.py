@@ -34,6 +34,11 @@ def positives_among(names: Collection[str], asked: Sequence[str]) -> tuple[tuple
     return tuple(dict.fromkeys([*named, *(name for name in sorted(names) if cancer and is_malignant(name))])), cancer
 
 
+def lacking(names: Collection[str], asked: Sequence[str]) -> list[str]:
+    """Those of `asked` that mean none of `names`."""
+    return [label for label in asked if not positives_among(names, [label])[0]]
+
+
 def define_task(data: Dataset, positive: Sequence[str], every_class: bool, negative: Sequence[str] = ()) -> Task:
     """The positive labels against the rest, or, with `every_class`, each label as a class."""
     found = sorted({sample.label for sample in data.samples if sample.label})
@@ -41,7 +46,7 @@ def define_task(data: Dataset, positive: Sequence[str], every_class: bool, negat
         raise InputError(
             f"{data.origin}: has no labels to learn from; give class subfolders or a table with a label column"
         )
-    if missing := [label for label in positive if not positives_among(found, [label])[0]]:
+    if missing := lacking(found, positive):
         raise InputError(
             f"{data.origin}: no photo is labelled {canonical(missing[0])!r}; its labels are {', '.join(found[:30])}. "
             "Name those to flag with --positive"

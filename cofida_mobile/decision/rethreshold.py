@@ -7,13 +7,13 @@ from ..checkpoint import Checkpoint, identity_of, save_checkpoint
 from ..data import Dataset
 from ..data.domains import deployed_domain
 from ..data.history import History
-from ..data.labels import OTHER, class_indices, positives_among
+from ..data.labels import OTHER, class_indices, lacking, positives_among
 from ..data.samples import DEFAULT_DOMAIN
 from ..data.splits import lesion_numbers
 from ..description import Task
 from ..errors import InputError
 from ..evaluation.evaluate import labelled
-from ..evaluation.metrics import Metrics, measure
+from ..evaluation.metrics import Metrics, measure, validation_of
 from ..inference.classifier import classify
 from ..utils.progress import note
 from .threshold import Evidence, choose_threshold
@@ -60,6 +60,9 @@ def rethreshold(
         threshold=choose_threshold(description, evidence, sensitivity),
         protocol=description.protocol if domain == description.source_domain else "all-labels",
     )
+    student = student.changed(
+        validation={evidence.name: validation_of(student.description, probabilities, classes, lesions)}
+    )
     (history + History.of(usable.samples, "val")).save(identity_of(student))
     return save_checkpoint(student, out), measure(student.description, probabilities, classes, lesions)
 
@@ -68,7 +71,7 @@ def _flagging(model: Checkpoint, positive: Sequence[str]) -> Task:
     """The same classes, of which others are flagged."""
     task = model.description.task
     flagged, cancer = positives_among(task.classes, positive)
-    missing = [name for name in positive if not positives_among(task.classes, [name])[0]]
+    missing = lacking(task.classes, positive)
     if missing or len(flagged) == len(task.classes) or (cancer and not task.cancer and OTHER in task.classes):
         raise InputError(
             f"{model.path}: cannot tell {' or '.join(missing or positive)} from the rest with its classes, "

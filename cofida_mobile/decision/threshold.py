@@ -15,7 +15,11 @@ from ..data.domains import is_dermoscopic
 from ..data.samples import DEFAULT_DOMAIN
 from ..description import Description, Scores, Task, Threshold
 from ..errors import InputError
+from ..evaluation.bootstrap import interval, resamples
+from ..evaluation.metrics import auroc_by_weights
 
+DEFAULT_SENSITIVITY = 0.9  # for a model whose threshold was not chosen for one
+AT_CHANCE = "the model is no better than chance"
 ALL_POSITIVES = ""  # in place of a class's name
 
 
@@ -29,7 +33,6 @@ class Evidence:
     lesions: NDArray  # photos of one lesion or patient share a number
     domains: tuple[str, ...]
     unseen: bool  # it is known that none of them trained the model
-    simulated: bool = False  # another camera's photos, made to look like the deployed one's
     renamed: bool = False  # the user says that their domain is the deployed one, under another name
 
 
@@ -56,7 +59,7 @@ def choose_threshold(model: Description, evidence: Evidence, sensitivity: float)
     )
     # Halfway down to the next score, so that rounding cannot move a known photo across the threshold.
     value = (lowest_flagged + scores[scores < lowest_flagged].max(initial=0)) / 2
-    reason = _unfit(model, evidence) or _too_few(strata, sensitivity)
+    reason = at_chance(task, evidence) or _unfit(model, evidence) or _too_few(strata, sensitivity)
     each = f", and for each of {', '.join(enough[1:])}" if len(task.positive) > 1 and enough[1:] else ""
     return Threshold(
         value=min(float(value), 1.0),
@@ -68,26 +71,41 @@ def choose_threshold(model: Description, evidence: Evidence, sensitivity: float)
     )
 
 
-def support(task: Task, classes: NDArray, lesions: NDArray, sensitivity: float | None) -> str:
+def support(
+    task: Task, classes: NDArray, lesions: NDArray, sensitivity: float | None, photos: str = "The validation photos"
+) -> str:
     """What validation photos with these classes will be able to show, told before a run starts."""
     strata = _strata(task, classes, lesions)
     shown = {name: count for name, count in strata.items() if name == ALL_POSITIVES or len(task.positive) > 1}
     counts = ", ".join(f"{name or 'all positives'} {n / (n + 1):.2f} ({n})" for name, n in shown.items())
-    sentence = f"The validation photos can support a sensitivity of at most, with their lesions or patients: {counts}."
+    sentence = f"{photos} can support a sensitivity of at most, with their lesions or patients: {counts}."
     if sensitivity and _too_few(strata, sensitivity):
         return f"{sentence} That is too few for {sensitivity:g}, so the threshold will NOT be VERIFIED."
     return sentence
 
 
-def fixed_threshold(value: float, chosen: str) -> Threshold:
-    return Threshold(value=value, chosen=chosen, reason="it was not set on labelled photos")
+def at_chance(task: Task, evidence: Evidence) -> str | None:
+    """Any model reaches any sensitivity, by flagging nearly everything. That must not pass for a verified one."""
+    area = auroc_by_weights(task.is_positive(evidence.classes), evidence.scores)
+    bounds = interval(np.concatenate([area(weights) for weights in resamples(evidence.lesions, 400)]))
+    if bounds is None or bounds[0] > 0.5:
+        return None
+    found = f"{area(np.ones(len(evidence.scores))):.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})"
+    return f"{AT_CHANCE}: its AUROC on the {evidence.name} is {found}"
+
+
+def fixed_threshold(value: float, chosen: str, fault: str | None = None) -> Threshold:
+    return Threshold(value=value, chosen=chosen, reason=fault or "it was not set on labelled photos")
 
 
 def carried_over(threshold: Threshold) -> Threshold:
     """For a model whose weights have changed since the threshold was set."""
     prefix = "kept from the earlier model, where it was "
     chosen = threshold.chosen if threshold.chosen.startswith(prefix) else f"{prefix}set {threshold.chosen}"
-    return unverified(threshold.changed(chosen=chosen), "it was measured on the earlier model, and not on this one")
+    fault = threshold.reason if (threshold.reason or "").startswith(AT_CHANCE) else None
+    return unverified(
+        threshold.changed(chosen=chosen), fault or "it was measured on the earlier model, and not on this one"
+    )
 
 
 def unverified(threshold: Threshold, reason: str) -> Threshold:
@@ -125,8 +143,6 @@ def _too_few(strata: dict[str, int], sensitivity: float) -> str | None:
 
 def _unfit(model: Description, evidence: Evidence) -> str | None:
     """Why these photos cannot verify any threshold."""
-    if evidence.simulated:
-        return "it was set on simulated photos of the camera, and not on real ones"
     if len(evidence.domains) > 1:
         return f"it was set on {' and '.join(evidence.domains)} photos together, which may hide a miss on one of them"
     if not _is_deployed(model, evidence.domains[0], evidence.renamed):

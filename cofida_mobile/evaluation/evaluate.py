@@ -10,13 +10,13 @@ from ..data.diagnoses import diagnosis_of
 from ..data.history import History
 from ..data.labels import OTHER, class_indices
 from ..data.splits import check_copies, lesion_numbers, with_splits
-from ..description import Outputs, Task
+from ..description import Estimate, Outputs, Task
 from ..errors import InputError
 from ..inference.classifier import Classifier, classify
 from ..inference.locate import is_exported
 from ..utils.progress import note
 from .curves import Curves
-from .metrics import Metrics, Share, measure
+from .metrics import Metrics, measure, share_of
 from .robustness import Degraded, classify_degraded
 
 NO_TONE = "not stated"
@@ -62,7 +62,7 @@ class Evaluation:
     left_out: int | None
     unlabelled: int
     domains: dict[str, Metrics]
-    diagnoses: dict[str, dict[str, Share]]
+    diagnoses: dict[str, dict[str, Estimate]]
     skin_tones: dict[str, dict[str, Metrics]]
     curves: dict[str, Curves]
     robustness: dict[str, dict[str, list[Degraded]]]
@@ -97,7 +97,7 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
         rows = np.array([sample.domain == domain for sample in data.samples])
         domains[domain], curves[domain] = metrics_of(rows), Curves.of(description, probabilities[rows], classes[rows])
         diagnoses[domain] = {
-            name: Share.of(flagged[some], lesions[some])
+            name: share_of(flagged[some], lesions[some])
             for name in np.unique(names[rows]).tolist()
             for some in [rows & (names == name)]
         }

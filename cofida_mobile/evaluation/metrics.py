@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..description import Description, Probabilities, Scores
+from ..description import Description, Estimate, Probabilities, Scores, Validation
 from .bootstrap import Interval, interval, resamples
 
 Flags = NDArray[np.bool_]
@@ -86,14 +85,10 @@ def calibration_bins(scores: Scores) -> NDArray[np.intp]:
     return np.minimum(scores * BINS, BINS - 1).astype(np.intp)
 
 
-def measure(
-    description: Description,
-    probabilities: Probabilities,
-    classes: NDArray,
-    groups: NDArray,
-    retakes: Flags | None = None,
-) -> Metrics:
-    """`classes` holds each photo's true class, and `groups` a number for its lesion or patient."""
+def metrics_by_weights(
+    description: Description, probabilities: Probabilities, classes: NDArray, retakes: Flags | None = None
+) -> Callable[[NDArray], dict[str, NDArray]]:
+    """Gives each of TITLES under each row of weights, or NaN."""
     task = description.task
     predictions, scores = decide(description, probabilities), task.scores(probabilities)
     positive, flagged = task.is_positive(classes), np.isin(predictions, task.positive_indices)
@@ -122,6 +117,19 @@ def measure(
             "retakes": _ratio(weights @ asked, weights.sum(axis=1)),
         }
 
+    return metrics
+
+
+def measure(
+    description: Description,
+    probabilities: Probabilities,
+    classes: NDArray,
+    groups: NDArray,
+    retakes: Flags | None = None,
+) -> Metrics:
+    """`classes` holds each photo's true class, and `groups` a number for its lesion or patient."""
+    metrics = metrics_by_weights(description, probabilities, classes, retakes)
+    positive, flagged = description.task.is_positive(classes), description.flags(probabilities)
     exact = {name: _number(values[0]) for name, values in metrics(np.ones((1, len(classes)))).items()}
     blocks = list(map(metrics, resamples(groups)))
     bounds = {name: interval(np.concatenate([block[name] for block in blocks])) for name in exact}
@@ -134,22 +142,35 @@ def measure(
     return Metrics(n=len(classes), positives=int(positive.sum()), **exact, intervals=intervals)
 
 
-@dataclass(frozen=True)
-class Share:
-    """Of `n` photos, with a 95% interval by lesion or patient."""
+def share_of(hits: Flags, groups: NDArray) -> Estimate:
+    draws = np.concatenate([weights @ hits / weights.sum(axis=1) for weights in resamples(groups)])
+    bounds = interval(draws) if 0 < hits.sum() < len(hits) else None
+    return Estimate(n=len(hits), value=hits.mean(), interval=bounds or _exact_bound(hits.all(), groups))
 
-    n: int
-    value: float
-    interval: Interval
 
-    @classmethod
-    def of(cls, hits: Flags, groups: NDArray) -> Self:
-        draws = np.concatenate([weights @ hits / weights.sum(axis=1) for weights in resamples(groups)])
-        bounds = interval(draws) if 0 < hits.sum() < len(hits) else None
-        return cls(len(hits), float(hits.mean()), bounds or _exact_bound(hits.all(), groups))
-
-    def __str__(self) -> str:
-        return "{:.3f} ({:.3f}–{:.3f})".format(self.value, *self.interval)
+def validation_of(
+    description: Description, probabilities: Probabilities, classes: NDArray, groups: NDArray
+) -> Validation:
+    """What a model stores of its own accuracy, for its model card."""
+    found, flagged = measure(description, probabilities, classes, groups), description.flags(probabilities)
+    counts = {
+        "auroc": found.n,
+        "recall": found.positives,
+        "specificity": found.n - found.positives,
+        "macro_f1": found.n,
+    }
+    return Validation(
+        metrics={
+            name: Estimate(n=count, value=value, interval=found.intervals.get(name))
+            for name, count in counts.items()
+            if (value := getattr(found, name)) is not None
+        },
+        flagged={
+            name: share_of(flagged[rows], groups[rows])
+            for index, name in enumerate(description.task.classes)
+            if (rows := classes == index).any()
+        },
+    )
 
 
 def _exact_bound(all_hits: bool | np.bool_, groups: NDArray) -> Interval:

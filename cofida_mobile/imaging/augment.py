@@ -21,12 +21,12 @@ _FAULTS = {"noise": 10, "sharpening": 2, "motion_blur": 6, "defocus": 2.5, "over
 
 def augment(photos: Iterable[Pixels], settings: Augmentation, size: int, seed: int) -> Pixels:
     """One view of each photo. The same seed gives the same views, on any thread."""
-    colour = settings.colour
+    colour, ratio = settings.colour, (3 / 4, 4 / 3) if settings.stretch else (1, 1)
     zoom = A.Affine((0.85, 1.7), rotate=(-45, 45), keep_ratio=True, border_mode=cv2.BORDER_REFLECT, p=settings.zoom)
     pipeline = A.Compose(
         [
             *(step for step in (zoom, PenMarks(p=settings.ink)) if step.p),
-            A.RandomResizedCrop((size, size), scale=(settings.crop, 1), interpolation=cv2.INTER_LINEAR),
+            A.RandomResizedCrop((size, size), scale=(settings.crop, 1), ratio=ratio, interpolation=cv2.INTER_LINEAR),
             A.D4(),
             A.ColorJitter(colour, colour, colour, hue=colour / 10, p=0.8 if colour else 0),
             ColourCast(settings.cast, p=0.8 if settings.cast else 0),

@@ -43,7 +43,7 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     ranges: dict[str, Range] = {}
     for layer in graph:
         if layer.name == INPUT:
-            black, white = student.normalise(torch.tensor([0, 255]).view(2, 1, 1, 1))
+            black, white = student.rescale(torch.tensor([0, 255]).view(2, 1, 1, 1))
             ranges[INPUT] = (black.min().item(), white.max().item())
         elif layer.kind in KEEPS_RANGE and (layer.name in int8 or layer.inputs == [INPUT]):
             ranges[layer.name] = ranges[layer.inputs[0]]

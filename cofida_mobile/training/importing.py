@@ -11,14 +11,14 @@ from torch import nn
 
 from ..data import Dataset
 from ..data.diagnoses import canonical
-from ..data.labels import positives_among
+from ..data.labels import lacking, positives_among
 from ..decision.threshold import fixed_threshold
 from ..description import NOT_FOR_DIAGNOSIS, Architecture, Description, Preprocessing, Task
 from ..errors import InputError
 from ..models import Student
 from ..utils.records import explain
 from .photos import TrainingPhotos
-from .post_hoc import deployed_batchnorm, domain_statistics, with_retake_check
+from .post_hoc import domain_statistics, with_camera_signature, with_retake_check
 
 TOLERANCE = 1e-3  # of the logits' size
 
@@ -40,7 +40,7 @@ def as_student(
     if len(set(names)) != len(names) or len(names) != max(2, last.out_features):
         raise InputError(f"the model has {last.out_features} outputs, but the classes are {', '.join(names)}")
     flagged, cancer = positives_among(names, positive)
-    if not all(positives_among(names, [label])[0] for label in positive):
+    if lacking(names, positive):
         raise InputError(f"the positive classes must be among {', '.join(names)}")
     centre, spread = (np.array(given or config[key]) for given, key in ((mean, "mean"), (std, "std")))
     try:
@@ -84,6 +84,4 @@ def as_student(
 def learn_camera(student: Student, data: Dataset) -> Student:
     """The student with a retake check, and the statistics that `calibrate` and `tune` compare a new camera with."""
     photos = TrainingPhotos(data.all_in("train"), None, student.preprocessing.size)
-    return with_retake_check(student, photos).changed(
-        domains=domain_statistics(photos), moments=deployed_batchnorm(student, photos)
-    )
+    return with_camera_signature(with_retake_check(student, photos), photos).changed(domains=domain_statistics(photos))

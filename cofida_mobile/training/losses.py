@@ -52,3 +52,8 @@ def distillation(teacher_logits: Tensor, student_logits: Tensor, temperature: fl
 def confidence_threshold(progress: float, start: float, end: float) -> float:
     """Falls linearly over the first third of the run."""
     return start + (end - start) * min(1.0, 3 * progress)
+
+
+def ramp(progress: float, start: float, end: float) -> float:
+    """0 until `start`, and then rising linearly to 1 at `end`."""
+    return 1.0 if progress >= end else max(0.0, progress - start) / max(end - start, 1e-9)

@@ -22,11 +22,12 @@ from ..models.backbone import create_backbone, preprocessing_for
 from ..models.frozen import FrozenEncoders
 from ..recipe import Recipe, Schedule
 from ..utils.progress import note
+from .collapse import check_not_collapsed
 from .features import CachedFeatures, cache_features
 from .hardware import create_accelerator
 from .loop import Stage, fit
 from .photos import TrainingPhotos, cached_sizes
-from .post_hoc import N, calibrate_post_hoc, deployed_batchnorm, domain_statistics, with_retake_check
+from .post_hoc import N, calibrate_post_hoc, domain_statistics, with_camera_signature, with_retake_check
 from .pretraining import Pretrained
 from .protocol import check_enough, choose_domains, with_visible_labels
 from .run_folder import RunFolder, RunWriter, inputs_of
@@ -196,7 +197,7 @@ class _Runner:
         stage = DistillationStage(student, teacher, self.photos, self.recipe, features)
         self._fit(stage, self.recipe.student)
         student = with_retake_check(fit_for_int8(stage.result, self.photos, self.recipe, self._fit), self.photos)
-        student = student.changed(moments=deployed_batchnorm(student, self.photos))
+        student = with_camera_signature(student, self.photos)
         student, validation = self._calibrate(student, self.photos, writer)
         saved = writer.keep_network(self.folder.student, student, self.history)
         return Run(saved.path, saved.identity, student.description.protocol, student.description.threshold, validation)
@@ -210,4 +211,5 @@ class _Runner:
         network, validation = calibrate_post_hoc(network, photos, self.recipe, unseen=self.history.complete)
         self.metrics["validation"][network.description.role] = {k: asdict(v) for k, v in validation.items()}
         writer.record(self.metrics)
+        check_not_collapsed(network, photos)
         return network, validation

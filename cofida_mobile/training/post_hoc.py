@@ -1,5 +1,7 @@
 """Post-hoc calibration: what a trained network still needs before use."""
 
+from collections import Counter, defaultdict
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -7,14 +9,14 @@ import torch
 
 from ..decision.calibration import fit_calibration
 from ..decision.retake import learn_retake
-from ..decision.threshold import Evidence, choose_threshold, fixed_threshold
-from ..description import BatchNormStatistics, Calibration
-from ..evaluation.metrics import Metrics, measure
+from ..decision.threshold import Evidence, at_chance, choose_threshold, fixed_threshold
+from ..description import Calibration
+from ..evaluation.metrics import Metrics, measure, validation_of
 from ..imaging.domains import RESPONSE_PHOTOS, DomainStatistics
 from ..imaging.statistics import measure as measure_photo
-from ..inference.batches import batched
+from ..inference.sharding import run_network
 from ..models import Network, Student
-from ..models.batchnorm import batchnorm_statistics
+from ..models.signature import Signature, early_statistics
 from ..recipe import Recipe
 from ..utils.threads import in_threads
 from .photos import TrainingPhotos
@@ -22,6 +24,7 @@ from .photos import TrainingPhotos
 N = TypeVar("N", bound=Network)
 
 STATISTICS_PHOTOS = 1000  # for each domain
+SIGNATURE_PHOTOS, SMALLEST_GROUP = 2000, 20
 RETAKE_PHOTOS, RETAKE_EXAMPLES = 1600, 8000
 
 
@@ -41,19 +44,27 @@ def calibrate_post_hoc(
     if positive[used].all() or not positive[used].any():
         used = np.ones_like(used)
     calibration = fit_calibration(logits[used], torch.from_numpy(classes[used])) if recipe.calibrate else Calibration()
-    network = network.changed(calibration=calibration, threshold=fixed_threshold(0.5, "by the recipe"))
-    probabilities = network.calibrated(logits).numpy()
+    network = network.changed(calibration=calibration)
+    probabilities, task = network.calibrated(logits).numpy(), network.description.task
+    names = tuple(np.unique(domains[used]).tolist())
+    name = f"{' and '.join(names)} validation photos" if len(photos.data.domains) > 1 else "validation photos"
+    evidence = Evidence(name, task.scores(probabilities[used]), classes[used], lesions[used], names, unseen)
     if recipe.sensitivity:
-        names = tuple(np.unique(domains[used]).tolist())
-        name = f"{' and '.join(names)} validation photos" if len(photos.data.domains) > 1 else "validation photos"
-        scores = network.description.task.scores(probabilities[used])
-        evidence = Evidence(name, scores, classes[used], lesions[used], names, unseen)
         network = network.changed(threshold=choose_threshold(network.description, evidence, recipe.sensitivity))
-    return network, {
-        str(domain): measure(network.description, probabilities[rows], classes[rows], lesions[rows])
+    else:
+        network = network.changed(threshold=fixed_threshold(0.5, "by the recipe", at_chance(task, evidence)))
+    parts = {
+        str(domain): (network.description, probabilities[rows], classes[rows], lesions[rows])
         for domain in np.unique(domains)
         for rows in [domains == domain]
     }
+    network = network.changed(
+        trained_on=Counter(photos.domains[photos.train].tolist()),
+        validation={
+            f"{domain} validation photos".removeprefix("all "): validation_of(*part) for domain, part in parts.items()
+        },
+    )
+    return network, {domain: measure(*part) for domain, part in parts.items()}
 
 
 def domain_statistics(photos: TrainingPhotos) -> dict[str, DomainStatistics]:
@@ -67,10 +78,18 @@ def statistics_of(photos: TrainingPhotos, among: np.ndarray) -> DomainStatistics
     return DomainStatistics.of(values, [photos.cache.get(index) for index in indices[:RESPONSE_PHOTOS]])
 
 
-def deployed_batchnorm(network: Network, photos: TrainingPhotos) -> dict[str, BatchNormStatistics]:
-    deployed = photos.train & (photos.domains == network.description.deployed_on)
-    indices = photos.some(deployed if deployed.any() else photos.train, STATISTICS_PHOTOS)
-    return batchnorm_statistics(network, map(torch.from_numpy, batched(photos.cache.each(indices))))
+def with_camera_signature(student: Student, photos: TrainingPhotos) -> Student:
+    """From training photos of the deployed domain. It holds for these weights only, so it is measured last."""
+    deployed = photos.train & (photos.domains == student.description.deployed_on)
+    indices = photos.some(deployed if deployed.any() else photos.train, SIGNATURE_PHOTOS)
+    statistics = run_network(partial(early_statistics, student), photos.cache.each(indices))
+    groups = defaultdict(list)
+    for row, index in enumerate(indices):
+        sample = photos.data.samples[index]
+        groups["label", sample.label].append(row)
+        groups["tone", sample.skin_tone].append(row)
+    large = (torch.tensor(rows) for rows in groups.values() if len(rows) >= SMALLEST_GROUP)
+    return student.with_signature(Signature.of(statistics, large))
 
 
 def with_retake_check(student: Student, photos: TrainingPhotos) -> Student:

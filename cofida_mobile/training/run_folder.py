@@ -20,7 +20,7 @@ from ..utils.files import locked, write_atomically, write_json
 from ..utils.interrupts import uninterrupted
 from . import processes
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,10 @@ class RunFolder:
     @property
     def metrics(self) -> Path:
         return self.path / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
 
     @property
     def private(self) -> Path:
@@ -90,7 +94,7 @@ class RunFolder:
                     f"{self.path}: holds an unfinished run with other data or settings, or of another release; "
                     "repeat its command to resume it, choose another --out, or add --overwrite"
                 )
-        elif taken := [path.name for path in (self.teacher, self.recipe, self.metrics) if path.exists()]:
+        elif taken := [path.name for path in self._results if path.exists()]:
             raise InputError(f"{self.path}: already holds {taken[0]}; choose another --out, or add --overwrite")
 
     @contextmanager
@@ -123,7 +127,7 @@ class RunFolder:
     @property
     def _results(self) -> tuple[Path, ...]:
         """What marks a run as finished comes first."""
-        return self.student, self.backbone, self.teacher, self.metrics, self.recipe
+        return self.student, self.backbone, self.teacher, self.metrics, self.report, self.recipe
 
     def _clear(self, keep: Path | None) -> None:
         for path in self._results:
@@ -145,6 +149,10 @@ class RunWriter:
     def record(self, metrics: dict) -> None:
         if self.drafts:
             write_json(self.drafts / self.folder.metrics.name, {"format": FORMAT, **metrics})
+
+    def write(self, path: Path, text: str) -> None:
+        if self.drafts:
+            write_atomically(self.drafts / path.name, text)
 
     def keep(self, path: Path, tensors: dict[str, Tensor], text: str, history: History) -> bytes:
         content = serialised(tensors, text)

@@ -79,6 +79,16 @@ def pad(x: Tensor, pad: Ints, mode: str = "constant", constant_val: Any = 0.0) -
     return F.pad(x, last_first, value=float(constant_val)) if mode == "constant" else F.pad(x, last_first[:4], mode)
 
 
+def upsample_bilinear(
+    x: Tensor, scale_factor_height: Any, scale_factor_width: Any, align_corners: bool, half_pixel_centers: Any = None
+) -> Tensor:
+    size = [
+        int(side * float(factor) + 1e-3)
+        for side, factor in zip(x.shape[2:], (scale_factor_height, scale_factor_width), strict=True)
+    ]
+    return F.interpolate(x, size, mode="bilinear", align_corners=align_corners)
+
+
 def layer_norm(x: Tensor, axes: Ints, epsilon: Tensor, gamma: Any = None, beta: Any = None) -> Tensor:
     variance, mean = torch.var_mean(x, list(axes), correction=0, keepdim=True)
     shape = [size if axis in axes or axis - x.ndim in axes else 1 for axis, size in enumerate(x.shape)]
@@ -134,7 +144,7 @@ OPERATIONS: dict[str, Callable] = {
         function.__name__: function
         for function in (
             quantize, dequantize, cast, conv, max_pool, avg_pool, pad, layer_norm, batch_norm, gelu, matmul,
-            slice_by_index, concat, split, expand_dims,
+            slice_by_index, concat, split, expand_dims, upsample_bilinear,
         )
     },
     "constexpr_affine_dequantize": lambda quantized_data, zero_point, scale, axis: dequantize(

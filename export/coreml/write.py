@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,8 @@ class Writer:
             for path, _ in node.meta.get("nn_module_stack", {}).values():
                 if match := re.fullmatch(r"body\.layers\.(\d+)", path):
                     last[layers[int(match[1])]] = node
-        last[layers[0]] = next(node for node in program.graph.nodes if node.target is torch.ops.aten.mul.Tensor)
+        before_body = takewhile(lambda node: "'body'" not in str(node.meta.get("nn_module_stack")), program.graph.nodes)
+        last[layers[0]] = [node for node in before_body if node.target is torch.ops.aten.mul.Tensor][-1]
         for layer, node in last.items():
             # The converter rescales an int8 sum, after which its value is not the layer's.
             if not (layer.kind == "add" and plan and plan.ranges and layer.name in plan.layers):
