@@ -10,7 +10,7 @@ import numpy as np
 
 from cofida_mobile.export.coreml.run import open_runtimes, read_info, simulated_runtime
 from cofida_mobile.export.device.kit import read_pixels
-from cofida_mobile.export.device.verdict import Stage
+from cofida_mobile.export.device.verdict import UnitCheck
 from cofida_mobile.export.parity.gate import Agreement
 
 
@@ -26,7 +26,7 @@ def main(export: Path, kit: Path) -> None:
         answers = runtime.outputs(pixels).probabilities
         if not np.isfinite(answers).all():
             sys.exit(f"{runtime.name}: its answers are not numbers")
-        stage = Stage.of(Agreement.of(info.description, answers, simulated), info.precision)
+        stage = UnitCheck.of(Agreement.of(info.description, answers, simulated), info.asked_for)
         errors = f"mean error {stage.agreement.mean_error:.4f}, largest {stage.agreement.max_error:.4f}"
         print(f"The simulation against {runtime.name}: {errors}: {stage.verdict.upper()} {stage.missed}")
         verdicts.add(stage.verdict)

@@ -1,6 +1,6 @@
 """Our int8 TFLite file against the stock converter's fp32 and the stock static int8 recipe.
 
-python benchmarks/int8.py [NAME...]   # starter, or one of students.py; on a quiet machine
+python benchmarks/int8.py [NAME...]   # starter, or a family of backbones.py; on a quiet machine
 
 `export` and the stock quantizer get MILK10k's clinical validation photos; errors are on its clinical test photos.
 """
@@ -85,9 +85,9 @@ def stock(model: Path, work: Path) -> None:
 
 
 def rows(subject: str, work: Path) -> list[list[str]]:
-    from students import trained  # the stock process should not pay for importing our training
+    from backbones import FAMILIES, classifier  # the stock process should not pay for importing these
 
-    model = STARTER if subject == "starter" else trained(subject)
+    model = STARTER if subject == "starter" else classifier(FAMILIES[subject], work / "model.safetensors", 224)
     student, (validation, test) = load_checkpoint(model).student, clinical("val", "test")
     description, pixels = student.description, np.stack([read_photo(s.path, student.preprocessing.size) for s in test])
     (table := work / "photos.csv").write_text(to_csv({"path": [s.path.resolve() for s in validation[:EXPORT_PHOTOS]]}))
@@ -132,4 +132,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--stock"]:
         stock(*map(Path, sys.argv[2:]))
     else:
-        main(sys.argv[1:] or ["starter", "lite0", "mobilenetv3", "b2"])
+        main(sys.argv[1:] or ["starter", "EfficientNet-Lite", "MobileNetV3"])

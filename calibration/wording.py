@@ -13,7 +13,7 @@ _OPTICS = {
     "gaussian_blur": "softer by {} px",
     "defocus": "out of focus by {} px",
     "motion_blur": "shaken by {} px",
-    "sharpening": "sharper, with {} times the fine detail added",
+    "sharpening": "sharpened by {} (an unsharp mask's amount)",
     "noise": "noisier by {} levels of 255",
 }
 

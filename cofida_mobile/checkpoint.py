@@ -80,6 +80,16 @@ def load_checkpoint(path: Path) -> Checkpoint:
     return parse_checkpoint(path.read_bytes(), text, path)
 
 
+def original_of(checkpoint: Checkpoint) -> Checkpoint:
+    """The model that exported files are held to. For a copy from `distill`, that is the teacher in its run."""
+    if not (wanted := checkpoint.description.copy_of):
+        return checkpoint
+    path = checkpoint.path.with_name("teacher.safetensors")
+    if not path.is_file() or (original := load_checkpoint(path)).identity != wanted:
+        raise InputError(f"{checkpoint.path}: a copy of the model {wanted}, which must lie beside it as {path.name}")
+    return original
+
+
 def parse_checkpoint(content: bytes, text: str, path: Path) -> Checkpoint:
     weights = safetensors.torch.load(content)
     description = Description.parse(text, path)

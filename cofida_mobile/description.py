@@ -80,6 +80,7 @@ class Architecture(Record):
     gated: bool = True
     film: bool = True
     imported: bool = False  # timm's whole network and linear classifier, with no edit
+    reparameterised: bool = False  # its training-time branches are folded into one
     retake: bool = False  # it has a head that says when it cannot assess a photo
     signature: Annotated[int, Field(ge=0, le=2**15)] = 0  # the width of its camera signature, if it has one
     correction: bool = False  # a camera correction stands in front of the backbone
@@ -153,6 +154,7 @@ class Description(Stored):
     moments: dict[str, Any] = Field(default={}, exclude=True)  # the BatchNorm statistics of formats 1 and 2
     calibration: Calibration = Calibration()
     threshold: Threshold = Threshold()
+    copy_of: str | None = None  # the identity of the student that this one was trained to stand in for, in int8
     trained_on: dict[str, int] = {}  # the number of photos, by domain
     validation: dict[str, Validation] = {}  # by a name for the photos
     ranges: dict[str, tuple[float, float]] = {}  # int8 activation ranges, by layer

@@ -127,6 +127,8 @@ class Recipe(Stored):
     teacher: TeacherRecipe
     student: StudentRecipe
     int8: Schedule  # quantization-aware fine-tuning; with 0 epochs, weights are rounded without it
+    # The same for `distill` of a student, where an epoch is 128 steps of 8 photos.
+    int8_copy: Schedule = Schedule(epochs=4, learning_rate=3e-5, weight_decay=0, warmup=0.1, patience=4)
     pretrain: Pretraining
     tune: Tuning
 

@@ -7,13 +7,14 @@ so that running a file imports no converter. Either lists the libraries that it 
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -35,11 +36,28 @@ if TYPE_CHECKING:
 Tracer = Callable[[Pixels], dict[str, np.ndarray]]
 
 
+class FileOutputs(NamedTuple):
+    """A row for each photo. An output that the file lacks has no columns."""
+
+    probabilities: np.ndarray
+    retake: np.ndarray
+    decision: np.ndarray
+
+    @classmethod
+    def named(cls, outputs: Mapping[str, np.ndarray]) -> Self:
+        return cls(*(outputs.get(name, outputs["probabilities"][:, :0]) for name in cls._fields))
+
+    @property
+    def grounds(self) -> Outputs:
+        return Outputs(self.probabilities, self.retake)
+
+
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    outputs: Callable[[Pixels], Outputs]
+    outputs: Callable[[Pixels], FileOutputs]
     simulated: bool = False
+    share: float | None = None  # of the operations that really run on the named unit, where the platform tells
 
     @property
     def title(self) -> str:
@@ -65,6 +83,8 @@ class Audit(Record):
     accelerator: str
     accelerated_share: float  # of the operations
     not_accelerated: tuple[str, ...]
+    not_for_gpu: tuple[str, ...] = ()  # in TFLite: kinds of operation that the GPU delegate leaves to the CPU
+    symmetric: bool | None = None  # in Core ML: whether every int8 activation has a zero point of 0
 
 
 class Writer(Protocol):
@@ -78,6 +98,24 @@ class Backend:
 
     def writer(self, export_input: "ExportInput") -> Writer:
         return self._module("write").Writer(export_input)
+
+    @property
+    def prefers_symmetric(self) -> bool:
+        """Whether its accelerator is known to do best with activations whose zero point is 0."""
+        return getattr(self._own, "PREFERS_SYMMETRIC", False)
+
+    @contextmanager
+    def converting(self, backbone: object) -> Iterator[None]:
+        """Turns whatever a converter raises for an operation that it lacks into one line."""
+        try:
+            yield
+        except (InputError, OSError, MemoryError):
+            raise
+        except Exception as error:
+            said = str(error).strip() or type(error).__name__
+            found = re.search(r"aten[.:]+(\w+)|(?:op|node|function|operator) '?([a-z_]+\w*)", said)
+            cause = f"the converter lacks its operation {found[1] or found[2]}" if found else said.splitlines()[0][:200]
+            raise InputError(f"{backbone} cannot be written as {self.file}: {cause}") from error
 
     def info(self, path: Path) -> ModelInfo:
         return self._module("run").read_info(path)
@@ -114,11 +152,6 @@ class Backend:
 
 
 BACKENDS = [Backend(name, f"model{suffix}") for name, suffix in EXPORT_SUFFIXES.items()]
-
-
-def as_outputs(probabilities: np.ndarray, retake: np.ndarray | None = None) -> Outputs:
-    """A model without a retake check has only the first."""
-    return Outputs(probabilities, probabilities[:, :0] if retake is None else retake)
 
 
 def tensor_name(layer: str) -> str:

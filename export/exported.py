@@ -17,7 +17,7 @@ class Exported:
     runtime: Runtime
 
     def outputs(self, pixels: Pixels, concepts: object = None) -> Outputs:
-        return self.runtime.outputs(pixels)
+        return self.runtime.outputs(pixels).grounds
 
     def probabilities(self, pixels: Pixels) -> Probabilities:
         return self.outputs(pixels).probabilities

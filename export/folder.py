@@ -1,5 +1,6 @@
 """An export folder. A model file stands in it only while its last verdict is not a failure."""
 
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +9,12 @@ from pathlib import Path
 from typing import Self
 
 from cofida_mobile.checkpoint import Checkpoint
-from cofida_mobile.errors import InputError
+from cofida_mobile.errors import CheckFailedError, InputError
 from cofida_mobile.utils.files import locked, sha256, write_atomically
 from cofida_mobile.utils.interrupts import stop_if_interrupted, uninterrupted
 
 from .backend import BACKENDS, Backend
+from .handouts import CARD, HANDOUTS, handouts, is_handout
 from .parity.results import Entry, Parity
 
 
@@ -23,7 +25,7 @@ class ExportFolder:
     @classmethod
     def existing(cls, path: Path) -> Self:
         folder = cls(path)
-        if not folder.reference.is_file() or not folder.backends():
+        if not folder.reference.is_file() or not (folder.backends() or any(folder.failed.glob("*.rejected"))):
             raise InputError(f"{path}: holds no exported model with its reference.safetensors; run `export` first")
         return folder
 
@@ -50,6 +52,9 @@ class ExportFolder:
             raise InputError(
                 f"{self.path}: holds {', '.join(taken)} of another model; choose another --out, or add --overwrite"
             )
+        for path in (self.path / name for name in HANDOUTS if not overwrite):
+            if path.exists() and not is_handout(path):
+                raise InputError(f"{path}: not written by an export; choose another --out, or add --overwrite")
 
     def check_unchanged(self, checkpoint: Checkpoint, backends: list[Backend]) -> None:
         """A file that no verdict describes was edited, or is the user's own."""
@@ -60,11 +65,46 @@ class ExportFolder:
                     f"{self.path / backend.file}: changed since its export; choose another --out, or add --overwrite"
                 )
 
+    def recorded(self, checkpoint: Checkpoint) -> list[Entry]:
+        """Every verdict here on a file of this model, the latest first."""
+        return [*self._entries_in(self.path, checkpoint), *self._entries_in(self.failed, checkpoint)]
+
     def failed_on_photos(self, checkpoint: Checkpoint) -> list[Entry]:
-        record = self.failed / "parity.json"
+        """The strongest failure first. One is void once its file has passed on more."""
+        passed = {entry.sha256 for entry in self._entries_in(self.path, checkpoint) if entry.verdict == "pass"}
+        entries = sorted(self._entries_in(self.failed, checkpoint), key=lambda entry: -entry.photos.real)
+        return [
+            entry for entry in entries if entry.verdict == "fail" and entry.photos.real and entry.sha256 not in passed
+        ]
+
+    def record_failure(self, checkpoint: Checkpoint, parity: Parity) -> None:
+        """Earlier failures on more real photos stay on record."""
+        weakest = min(entry.photos.real for entry in parity.entries)
+        now = {(entry.sha256, entry.runtime) for entry in parity.entries}
+        stronger = [
+            entry
+            for entry in self.failed_on_photos(checkpoint)
+            if entry.photos.real > weakest and (entry.sha256, entry.runtime) not in now
+        ]
+        self._write_results(self.failed, parity.changed(entries=[*parity.entries, *stronger]))
+
+    def describe(self, checkpoint: Checkpoint, parity: Parity) -> None:
+        """Record new verdicts on the files that are here."""
+        self._write_results(self.path, parity)
+        if (card := self.path / CARD).exists() and is_handout(card):
+            write_atomically(card, handouts(checkpoint, parity)[CARD])
+
+    @staticmethod
+    def _entries_in(folder: Path, checkpoint: Checkpoint) -> list[Entry]:
+        record = folder / "parity.json"
         parity = Parity.parse(record.read_bytes(), record) if record.is_file() else None
-        entries = parity.entries if parity and parity.reference == checkpoint.identity else []
-        return [entry for entry in entries if entry.verdict == "fail" and entry.photos.real]
+        return parity.entries if parity and parity.reference == checkpoint.identity else []
+
+    def _write_results(self, folder: Path, parity: Parity) -> None:
+        from .parity.report import render
+
+        write_atomically(folder / "report.html", render(parity, shlex.quote(self.path.name or ".")))
+        write_atomically(folder / "parity.json", parity.model_dump_json(indent=1) + "\n")
 
     @contextmanager
     def staging(self) -> Iterator[Path]:
@@ -82,16 +122,15 @@ class ExportFolder:
 
     def earlier_entries(self, checkpoint: Checkpoint) -> list[Entry]:
         """The verdicts that still describe a file here."""
-        record = self.path / "parity.json"
-        if not (self.holds(checkpoint) and record.is_file()):
-            return []
         hashes = {backend.name: sha256(self.path / backend.file) for backend in self.backends()}
-        entries = Parity.parse(record.read_bytes(), record).entries
+        entries = self._entries_in(self.path, checkpoint) if self.holds(checkpoint) else []
         return [entry for entry in entries if hashes.get(entry.target) == entry.sha256]
 
     def publish(self, drafts: Path, checkpoint: Checkpoint, parity: Parity) -> None:
         """Move the drafts in. Only renames remain once the first old file is touched."""
-        write_results(drafts, parity)
+        self._write_results(drafts, parity)
+        for name, content in handouts(checkpoint, parity).items():
+            write_atomically(drafts / name, content)
         write_atomically(drafts / self.reference.name, checkpoint.path.read_bytes())
         fresh = [backend.file for backend in BACKENDS if (drafts / backend.file).exists()]
         stale = fresh if self.holds(checkpoint) else [backend.file for backend in BACKENDS]
@@ -100,7 +139,7 @@ class ExportFolder:
             for name in stale:
                 if (self.path / name).exists():
                     (self.path / name).rename(drafts / f"old.{name}")
-            for name in (self.reference.name, "parity.json", "report.html", *fresh):
+            for name in (self.reference.name, "parity.json", "report.html", *HANDOUTS, *fresh):
                 (drafts / name).replace(self.path / name)
 
     def reject(self, backend: Backend) -> Path:
@@ -112,12 +151,20 @@ class ExportFolder:
         _remove(rejected)
         return model.rename(rejected)
 
+    def rejected(self, backend: Backend, checkpoint: Checkpoint) -> Path | None:
+        places = (self.failed / f"{backend.file}.{entry.sha256[:8]}.rejected" for entry in self.recorded(checkpoint))
+        return next((place for place in places if place.exists()), None)
 
-def write_results(folder: Path, parity: Parity) -> None:
-    from .parity.report import render
+    def restore(self, backend: Backend, rejected: Path) -> None:
+        rejected.rename(self.path / backend.file)
 
-    write_atomically(folder / "report.html", render(parity))
-    write_atomically(folder / "parity.json", parity.model_dump_json(indent=1) + "\n")
+    def require_passed(self, name: str) -> None:
+        """A file that is not the one that passed must not be served under that model's identity."""
+        record = self.path / "parity.json"
+        entries = Parity.parse(record.read_bytes(), record).entries if record.is_file() else []
+        digest = sha256(self.path / name)
+        if {entry.verdict for entry in entries if entry.sha256 == digest} != {"pass"}:
+            raise CheckFailedError(f"{self.path / name}: not the file that passed here; run `parity` on the folder")
 
 
 def _remove(path: Path) -> None:

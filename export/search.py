@@ -4,18 +4,17 @@ import shutil
 from functools import lru_cache
 from pathlib import Path
 
-from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.choices import Precision
+from cofida_mobile.models import Student
+from cofida_mobile.quantization.fallback import int8_share
 from cofida_mobile.quantization.simulation import Int8Plan
 from cofida_mobile.utils.progress import note
 
 from .backend import Backend
-from .info import FloatFallback, ModelInfo
+from .info import FilePrecision, FloatFallback, ModelInfo
 from .parity.budget import budget_share
-from .parity.images import ImagePool
-from .parity.judge import judge
-from .parity.results import Entry
-from .phone_model import ExportInput
+from .parity.judge import Judge
+from .parity.results import MIN_INT8_SHARE, Alternative, Entry
 from .variants import QuantizedVariants
 
 SAFE_BUDGET_SHARE = 0.7
@@ -23,38 +22,42 @@ LEAST_SHARE = 1e-4  # of the sensitivity; below it, every layer stays in float
 
 
 class Search:
-    def __init__(self, checkpoint: Checkpoint, precision: Precision, pool: ImagePool) -> None:
-        self._checkpoint, self._precision, self._pool = checkpoint, precision, pool
-        self._variants = QuantizedVariants(checkpoint, pool, activations=precision == "int8")
+    def __init__(self, judge: Judge, precision: Precision, int8_copy: Student | None = None) -> None:
+        """`int8_copy` is what `distill` trained to stand in for the reference."""
+        self._judge, self._precision, self._description = judge, precision, judge.checkpoint.description
+        self._variants = QuantizedVariants(judge.checkpoint, judge.pool, precision == "int8", int8_copy)
 
     def write(self, backend: Backend, path: Path) -> list[Entry]:
         """Returns the judgement of the last file tried, which is then at `path`."""
-        variants, precision, checkpoint = self._variants, self._precision, self._checkpoint
+        variants, precision = self._variants, self._precision
         writer_of, files = lru_cache(1)(backend.writer), []
         quantized = precision in ("int8", "w8")
 
-        def attempt(export_input: ExportInput, fallback: FloatFallback | None = None) -> list[Entry]:
+        def attempt(fallback: FloatFallback | None = None, symmetric: bool = False) -> list[Entry]:
             shutil.rmtree(path, ignore_errors=True)
-            info = ModelInfo.of(checkpoint.description, checkpoint.identity, precision, fallback, export_input.refitted)
-            plan = (
-                Int8Plan.of(export_input.graph, variants.ranges, fallback.layers if fallback else ())
-                if quantized
-                else None
+            export_input = variants.with_float(layers := fallback.layers if fallback else ())
+            plan = Int8Plan.of(export_input.graph, variants.ranges, layers) if quantized else None
+            stated: FilePrecision = precision
+            if plan and plan.ranges and int8_share(export_input.student, export_input.graph, plan) < MIN_INT8_SHARE:
+                stated = "mixed"
+            info = ModelInfo.of(
+                self._description, self._judge.checkpoint.identity, stated, fallback, export_input.refitted
             )
-            writer_of(export_input).write(path, info, plan)
-            files.append(judge(backend, path, checkpoint, export_input, self._pool))
+            with backend.converting(self._description.architecture.backbone):
+                writer_of(export_input).write(path, info, plan.symmetric() if plan and symmetric else plan)
+            files.append(self._judge(backend, path, export_input))
             return files[-1]
 
         note(f"Writing {backend.file} in {precision}")
-        entries = attempt(variants.with_float(()))
-        if not quantized or self._safe(entries):
-            return entries
-        all_int8, measured = entries[0], self._budget_share(entries)
-
-        # Sensitivity is a squared error, so the share that may remain goes with the square of the budget's.
-        share, count = 1.0, variants.weighted_layers
-        layers: tuple[str, ...] = ()
-        while len(layers) < count:
+        if precision == "int8" and backend.prefers_symmetric:
+            if self._safe(entries := attempt(symmetric=True)):
+                return self._beside_float(entries, backend, path)
+            note("With symmetric activations it is not safely inside the gate; trying with any zero point")
+        entries = attempt()
+        all_int8, share, layers = entries[0], 1.0, tuple[str, ...]()
+        measured, count = self._budget_share(entries), variants.weighted_layers
+        while quantized and not self._safe(entries) and len(layers) < count:
+            # Sensitivity is a squared error, so the share that may remain goes with the square of the budget's.
             share *= min(0.6, (0.9 * SAFE_BUDGET_SHARE / max(measured, SAFE_BUDGET_SHARE)) ** 2)
             before, layers = layers, variants.fallback_layers(share if share > LEAST_SHARE else 0)
             if layers == before:
@@ -66,14 +69,34 @@ class Search:
                 mean_error_without=all_int8.agreement.mean_error,
                 size_bytes_without=all_int8.size_bytes,
                 latency_ms_without=all_int8.latency_ms,
+                trained_for_int8=variants.trained_for_int8,
             )
-            if self._safe(entries := attempt(variants.with_float(layers), fallback)):
-                break
-            measured = self._budget_share(entries)
-        return entries
+            measured = self._budget_share(entries := attempt(fallback))
+        return self._beside_float(entries, backend, path)
+
+    def _beside_float(self, entries: list[Entry], backend: Backend, path: Path) -> list[Entry]:
+        """A mixed file may be slower and less exact than a plain float one, and its user must then be told."""
+        if entries[0].precision != "mixed" or entries[0].verdict != "pass":
+            return entries
+        note("Much of it is in float, so an fp16 file is measured beside it")
+        (scratch := path.parent / "fp16").mkdir(exist_ok=True)
+        others = Search(self._judge, "fp16").write(backend, scratch / path.name)
+        return [
+            entry.changed(
+                alternative=Alternative(
+                    precision="fp16",
+                    mean_error=other.agreement.mean_error,
+                    size_bytes=other.size_bytes,
+                    latency_ms=other.latency_ms,
+                )
+                if other.verdict == "pass"
+                else None
+            )
+            for entry, other in zip(entries, others, strict=True)
+        ]
 
     def _budget_share(self, entries: list[Entry]) -> float:
-        return max(budget_share(entry.points, self._checkpoint.description.threshold.value) for entry in entries)
+        return max(budget_share(entry.points, self._description.threshold.value) for entry in entries)
 
     def _safe(self, entries: list[Entry]) -> bool:
         """Generated images do not say how many photos lie near the threshold, and thousands leave no room for luck."""

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
+from cofida_mobile.models import Student
 from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
 from cofida_mobile.quantization.passes import Int8Student, prepare_int8, round_by_gptq, small_batches, without_outliers
 from cofida_mobile.quantization.sensitivity import measure_sensitivity
@@ -28,14 +29,16 @@ STRONG_VIEWS = 32
 class QuantizedVariants:
     """One of these serves every back end. Without `activations` in int8, the model is taken as it is."""
 
-    def __init__(self, checkpoint: Checkpoint, pool: ImagePool, activations: bool) -> None:
+    def __init__(self, checkpoint: Checkpoint, pool: ImagePool, activations: bool, int8_copy: Student | None) -> None:
         self._checkpoint, self._pool = checkpoint, pool
-        if activations and not checkpoint.student.description.ranges:
+        student = int8_copy if activations and int8_copy else checkpoint.student
+        self.trained_for_int8 = bool(student.description.ranges)
+        if activations and not self.trained_for_int8:
             prepared = self._prepare()
             self._unrounded = ExportInput(prepared.student, prepared.unrounded, refitted=True)
             self._rounded = prepared.rounded
         else:
-            self._unrounded = ExportInput.of(checkpoint.student, activations)
+            self._unrounded = ExportInput.of(student, activations, refitted=student is int8_copy)
             self._rounded = self._unrounded.graph
         self.ranges = self._unrounded.student.description.ranges if activations else {}
         self.weighted_layers = len(self._rounded.weighted)
@@ -46,13 +49,13 @@ class QuantizedVariants:
         """The quickest set of float fallback layers that leaves at most this share of the quantization error."""
         whole = self._unrounded
         with torch.no_grad():
-            costs = float_costs(whole.graph, whole.student.normalise(torch.zeros(1, whole.size, whole.size, 3)))
+            costs = float_costs(whole.graph, whole.student.blank())
         return cheapest_layers(costs, self._sensitivity, share) if share else tuple(costs)
 
     def with_float(self, layers: Collection[str]) -> ExportInput:
         """The rounded model, but with these layers' weights as they were, and with bias correction in its logits."""
         whole = self._unrounded
-        if not whole.refitted:
+        if self._rounded is whole.graph:
             return whole
         graph, student = self._rounded.frozen(), copy.deepcopy(whole.student)
         for layer, original in zip(graph.weighted, whole.graph.weighted, strict=True):

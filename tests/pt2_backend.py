@@ -4,7 +4,7 @@ from collections import Counter
 
 import torch
 
-from cofida_mobile.export.backend import Audit, Runtime, as_outputs
+from cofida_mobile.export.backend import Audit, FileOutputs, Runtime
 from cofida_mobile.export.info import KEY, ModelInfo
 from cofida_mobile.export.phone_model import PhoneModel
 
@@ -30,7 +30,7 @@ def open_runtime(path):
 
     def outputs(pixels):
         rows = [run(photo[None]) for photo in torch.tensor(pixels)]
-        return as_outputs(**{name: torch.cat([row[name] for row in rows]).numpy() for name in rows[0]})
+        return FileOutputs.named({name: torch.cat([row[name] for row in rows]).numpy() for name in rows[0]})
 
     return Runtime("PyTorch", outputs)
 

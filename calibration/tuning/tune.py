@@ -220,6 +220,7 @@ def _deployed(student: Student, case: Case, target: TrainingPhotos, cameras: Seq
         made_for=known.made_for or known.deployed_on,
         trained_on=known.trained_on | {deployed_on: int(target.train.sum())},
         validation=known.validation if case == "labelled" else {},
+        copy_of=None,
         cameras=(*known.cameras, *names),
         protocol="all-labels" if case == "labelled" else known.protocol,
         threshold=known.threshold if case == "labelled" else carried_over(known.threshold),

@@ -139,11 +139,14 @@ def distill(
     sensitivity: float | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Distil another student from a trained teacher.
+    """Distil another student from a trained teacher, or a copy for int8 from any student.
+
+    The copy learns under int8 rounding to answer as that student does, and needs no labels. `export` of its run writes
+    the copy, and holds the files to the student.
 
     Args:
-        teacher: A teacher's checkpoint, or its run's folder.
-        data: One or several data sets, with the teacher's concept scores in at least one.
+        teacher: A teacher's checkpoint or its run's folder; or a student's checkpoint.
+        data: One or several data sets, with a teacher's concept scores in at least one.
         out: The new run's folder.
         recipe: "mobile", "paper" or a TOML file. By default, that of the teacher's run.
         relabel, sensitivity, overwrite: As for `train`.
@@ -162,7 +165,17 @@ def distill(
     from ..training import pipeline
     from ..training.run_folder import RunFolder
 
-    checkpoint = open_checkpoint(teacher, "teacher")
+    only_student = (Path(teacher) / "student.safetensors").is_file() and not RunFolder(Path(teacher)).teacher.exists()
+    checkpoint = open_checkpoint(teacher, "student" if only_student else "teacher")
+    if checkpoint.description.role == "student":
+        from ..training.int8_copy import train_int8_copy
+
+        if sensitivity is not None:
+            raise InputError("a copy for int8 keeps its model's threshold, so leave out --sensitivity")
+        photos = open_data(data, unrelated_groups=unrelated_groups, labelled=False)
+        return train_int8_copy(
+            checkpoint, photos, RunFolder(Path(out)), open_recipe(recipe or "mobile", None), overwrite
+        )
     beside = RunFolder(checkpoint.path.parent).recipe
     settings = open_recipe(recipe or (beside if beside.is_file() else "mobile"), sensitivity)
     dataset = open_data(data, relabel, unrelated_groups)
@@ -276,7 +289,7 @@ def import_classifier(
     """Write a timm classifier as a checkpoint, once that is shown to give the same logits.
 
     Args:
-        model: From `timm.create_model`, with default settings and one linear classifier.
+        model: From `timm.create_model`, with default settings. It may have been reparameterised.
         out: The checkpoint to write.
         classes: Its outputs' names, in order. For one sigmoid output, the negative class and then the positive.
         positive: The classes to flag. "cancer" means every malignant one.

@@ -70,7 +70,7 @@ def train(
 
 @app.command()
 def distill(
-    teacher: Annotated[Path, Argument(help="A teacher's checkpoint, or its run's folder.")],
+    teacher: Annotated[Path, Argument(help="A teacher's checkpoint or its run's folder; or a student's.")],
     data: DataSets,
     out: RunOut,
     recipe: Annotated[str | None, Option(help="mobile, paper or a TOML file. Default: the teacher's.")] = None,
@@ -79,7 +79,7 @@ def distill(
     sensitivity: Sensitivity = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Distil another student from a trained teacher."""
+    """Distil another student from a teacher, or a copy for int8 from a student."""
     run = api.distill(
         teacher,
         data,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,10 @@ _INTERVALS = "In brackets: 95% intervals, by a bootstrap over lesions or patient
 def run(result: Run) -> None:
     print(f"Wrote {result.student} ({result.identity})")
     print(f"Threshold {result.threshold}")
+    if not result.validation:  # a copy for int8
+        folder = shlex.quote(str(result.student.parent))
+        print(f"Next: cofida-mobile export --model {folder} --target all --data OTHER_PHOTOS")
+        return
     print(f"On the validation photos ({result.protocol} protocol); `evaluate --split test` gives unbiased metrics:")
     _metrics(result.validation)
 
@@ -151,8 +156,9 @@ def parity(result: Parity, folder: Path | None = None) -> None:
     _if_not_verified(result)
     for term in result.terms:
         print(term)
+    print(result.grounds())
     if folder:
-        print(f"Report: {folder / 'report.html'}")
+        print(f"Report: {folder / 'report.html'}\nNext: {result.next_step(shlex.quote(str(folder)))}")
 
 
 @contextmanager

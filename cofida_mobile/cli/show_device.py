@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 def kit(result: Kit, out: Path, folder: Path) -> None:
     generated = len(result.images) - result.real
     print(f"Wrote {out}: {result.real} real photos and {generated} generated images, for {', '.join(result.models)}")
-    print(
-        "UnitResults it in an app's parity test, such as those in the source's sample_app/ios and sample_app/android."
-    )
+    print("Run it in an app's parity test, such as those in the source's sample_app/ios and sample_app/android.")
     print(f"Then: cofida-mobile parity {folder} --results FILE")
 
 

@@ -57,6 +57,7 @@ def rethreshold(
         note("This model has no history here. If none of these photos trained it, say so with --held-out.")
     student = model.student.changed(
         task=description.task,
+        copy_of=None,
         threshold=choose_threshold(description, evidence, sensitivity),
         protocol=description.protocol if domain == description.source_domain else "all-labels",
     )

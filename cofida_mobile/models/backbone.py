@@ -5,6 +5,8 @@ from statistics import fmean
 import timm
 import torch
 from timm.models import MobileNetV3, get_pretrained_cfg
+from timm.models.deit import VisionTransformerDistilled
+from timm.utils import reparameterize_model
 from torch import nn
 
 from ..description import Preprocessing
@@ -25,7 +27,26 @@ def create_backbone(name: str, size: int, pretrained: bool = False, whole: bool 
         backbone.conv_head = backbone.norm_head = backbone.act2 = nn.Identity()
         width = backbone.num_features
     assert isinstance(width, int)
+    if isinstance(backbone, VisionTransformerDistilled) and whole:
+        # Each of its two tokens has a classifier of its own. So padded, the mean of the heads holds both tokens.
+        backbone.head, backbone.head_dist = nn.ZeroPad1d((0, width)), nn.ZeroPad1d((width, 0))
+        width *= 2
     return backbone.to(memory_format=torch.channels_last), width
+
+
+def can_fold(backbone: nn.Module) -> bool:
+    return any(hasattr(module, "reparameterize") or hasattr(module, "fuse") for module in backbone.modules())
+
+
+def folded(backbone: nn.Module) -> nn.Module:
+    """A copy that gives the same features from single convolutions, in place of branches and their BatchNorm."""
+    return reparameterize_model(backbone.eval()).to(memory_format=torch.channels_last)
+
+
+def forget_caches(backbone: nn.Module) -> None:
+    """LeViT and its kin keep their attention biases from one call to the next, even those of a trace."""
+    for module in backbone.modules():
+        getattr(module, "attention_bias_cache", {}).clear()
 
 
 def preprocessing_for(name: str | tuple[str, ...], size: int) -> Preprocessing:

@@ -36,5 +36,10 @@ class Encoder(nn.Module):
         """N×H×W×3 in 0–255 → N×3×H×W, which is then channels-last in memory."""
         return self.rescale(pixels).permute(0, 3, 1, 2)
 
+    def blank(self, count: int = 1) -> Tensor:
+        """Normalised images to trace or size the backbone with."""
+        size = self.preprocessing.size
+        return self.normalise(next(self.parameters()).new_zeros(count, size, size, 3))
+
     def features(self, pixels: Tensor) -> Tensor:
         return self.backbone(self.normalise(pixels)).float()

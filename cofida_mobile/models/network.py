@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from torch import Tensor, nn
 
 from ..description import Description
+from .backbone import folded
 from .encoder import Encoder
 
 
@@ -27,6 +28,8 @@ class Network(Encoder):
         architecture = description.architecture
         super().__init__(architecture.backbone, description.preprocessing, pretrained, whole=architecture.imported)
         self._description = description
+        if architecture.reparameterised:
+            self.backbone = folded(self.backbone)
         hidden, classes = architecture.hidden, len(description.task.classes)
         self.classifier = (
             nn.Sequential(nn.Linear(self.width, classes))

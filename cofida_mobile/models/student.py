@@ -5,6 +5,7 @@ from typing import Self
 from torch import Tensor, nn
 
 from ..description import Description, Outputs
+from .backbone import can_fold, folded
 from .correction import CameraCorrection
 from .film import zero_linear
 from .network import Network, Output
@@ -30,14 +31,22 @@ class Student(Network):
     def with_retake(self, head: RetakeHead | None) -> Self:
         return self._with("retake", head, head is not None)
 
-    def with_signature(self, signature: Signature) -> Self:
-        return self._with("signature", signature, len(signature.mean))
+    def with_signature(self, signature: Signature | None) -> Self:
+        return self._with("signature", signature, len(signature.mean) if signature else 0)
 
     def with_correction(self, correction: CameraCorrection | None) -> Self:
         return self._with("correction", correction, correction is not None)
 
     def with_head_change(self, change: nn.Linear) -> Self:
         return self._with("head_change", change, True)
+
+    def reparameterised(self) -> Self:
+        """With its branches folded, if it is of a family that is made for that, such as MobileOne."""
+        if self.description.architecture.reparameterised or not can_fold(self.backbone):
+            return self
+        twin = self.changed(architecture=self.description.architecture.changed(reparameterised=True))
+        twin.backbone = folded(self.backbone)
+        return twin
 
     def _with(self, part: str, module: nn.Module | None, stated: int) -> Self:
         twin = self.changed(architecture=self.description.architecture.changed(**{part: stated}))

@@ -3,10 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
+import torch
 from scipy.optimize import LinearConstraint, milp
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
+from ..models import Student
 from .graph import LayerGraph
+from .simulation import Int8Plan
 
 # Converting a value to float and back, and its float activation, take about as long as int8 saves on this many
 # multiply-accumulates (XNNPACK on x86).
@@ -17,6 +22,19 @@ def float_costs(graph: LayerGraph, image: Tensor) -> dict[str, float]:
     """What keeping each weighted layer in float adds to the time, in multiply-accumulates."""
     sizes = {name: value.numel() for name, value in graph.outputs(image).items()}
     return {layer.name: sizes[layer.name] * (layer.weight[0].numel() + MACS_A_VALUE) for layer in graph.weighted}
+
+
+@torch.no_grad()
+def int8_share(student: Student, graph: LayerGraph, plan: Int8Plan) -> float:
+    """Of the multiply-accumulates, those of attention and of the head included."""
+    image = student.blank()
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        student.outputs_of(graph(image))
+    values = graph.outputs(image)
+    macs = sum(
+        values[each.name].numel() * each.weight[0].numel() for each in graph.weighted if each.name in plan.layers
+    )
+    return 2 * macs / counter.get_total_flops()
 
 
 def cheapest_layers(

@@ -11,6 +11,7 @@ from torch import Tensor, fx, nn
 
 from ..errors import InputError
 from ..models import Network
+from ..models.backbone import forget_caches
 from .layers import Layer, Norm, Slot, WeightedLayer
 
 INPUT = "input"  # the normalised image
@@ -24,8 +25,8 @@ class LayerGraph(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        size = network.description.preprocessing.size
-        sample = network.normalise(next(network.parameters()).new_zeros(2, size, size, 3))
+        sample = network.blank(2)
+        forget_caches(network.backbone)
         try:
             program = torch.export.export(
                 network.backbone.eval(), (sample,), dynamic_shapes=({0: torch.export.Dim.AUTO},)
@@ -33,6 +34,8 @@ class LayerGraph(nn.Module):
         except Exception as error:  # torch.export passes on whatever the model's own code raises
             name = network.description.architecture.backbone
             raise InputError(f"{name} cannot be traced for export: {str(error).splitlines()[0]}") from None
+        finally:
+            forget_caches(network.backbone)
         layers, self.output = _layers_of(program.module(check_guards=False), network.backbone)
         self._hold(layers)
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import ValidationError
-from torch import nn
+from timm.models.deit import VisionTransformerDistilled
+from torch import Tensor
 
 from ..data import Dataset
 from ..data.diagnoses import canonical
@@ -34,11 +35,11 @@ def as_student(
     terms: Sequence[str],
 ) -> Student:
     config = getattr(model, "pretrained_cfg", None)
-    if not config or not isinstance(last := model.get_classifier(), nn.Linear):
-        raise InputError("this is not a model from timm.create_model with one linear classifier")
+    if not config or not (outputs := model.num_classes):
+        raise InputError("this is not a classifier from timm.create_model")
     names = tuple(map(canonical, classes))
-    if len(set(names)) != len(names) or len(names) != max(2, last.out_features):
-        raise InputError(f"the model has {last.out_features} outputs, but the classes are {', '.join(names)}")
+    if len(set(names)) != len(names) or len(names) != max(2, outputs):
+        raise InputError(f"the model has {outputs} outputs, but the classes are {', '.join(names)}")
     flagged, cancer = positives_among(names, positive)
     if lacking(names, positive):
         raise InputError(f"the positive classes must be among {', '.join(names)}")
@@ -59,26 +60,42 @@ def as_student(
         raise InputError(explain(error)) from None
 
     model, student = copy.deepcopy(model).cpu().float().eval(), Student(description).eval()
-    weights, last = model.state_dict(), model.get_classifier()
-    weight, bias = last.weight, last.weight.new_zeros(last.out_features) if last.bias is None else last.bias
-    if last.out_features == 1:  # a sigmoid is a softmax against zero
-        weight, bias = (torch.cat([torch.zeros_like(part), part]) for part in (weight, bias))
+    weights = model.state_dict()
     unlike = InputError(
         f"the model is not timm's {config['architecture']} with default settings, so a checkpoint cannot rebuild it"
     )
     try:
+        if not student.backbone.state_dict().keys() <= weights.keys():  # its owner has folded it already
+            student = student.reparameterised()
         student.backbone.load_state_dict({name: weights[name] for name in student.backbone.state_dict()})
+        student = student.reparameterised()
+        weight, bias = _affine_head(model, student.width)
+        if outputs == 1:  # a sigmoid is a softmax against zero
+            weight, bias = (torch.cat([torch.zeros_like(part), part]) for part in (weight, bias))
         student.classifier[0].load_state_dict({"weight": weight, "bias": bias})
         with torch.no_grad():
             shape = (2, *[description.preprocessing.size] * 2, 3)
             probes = torch.from_numpy(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
             wanted = model(((probes / 255 - torch.tensor(centre)) / torch.tensor(spread)).permute(0, 3, 1, 2).float())
-            found = student(probes).logits[:, -last.out_features :]
+            found = student(probes).logits[:, -outputs:]
     except (KeyError, RuntimeError, AssertionError):
         raise unlike from None
     if not (found - wanted).abs().max() <= TOLERANCE * wanted.abs().max():
         raise unlike
     return student
+
+
+@torch.no_grad()
+def _affine_head(model: Any, width: int) -> tuple[Tensor, Tensor]:
+    """Weight and bias of what follows the features: a linear layer, one behind BatchNorm, or the mean of two heads."""
+    found = model.get_classifier()
+    heads = [head.double() for head in copy.deepcopy(found if isinstance(found, tuple) else (found,))]
+    probes = torch.cat([torch.zeros(1, width), torch.eye(width)]).double()
+    if isinstance(model, VisionTransformerDistilled):
+        values = heads[0](probes[:, : width // 2]) + heads[1](probes[:, width // 2 :])
+        return (values[1:] - values[0]).T.float(), values[0].float() / 2  # its features are halved already
+    values = torch.stack([head(probes) for head in heads]).mean(dim=0)
+    return (values[1:] - values[0]).T.float(), values[0].float()
 
 
 def learn_camera(student: Student, data: Dataset) -> Student:

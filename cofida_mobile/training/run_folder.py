@@ -10,12 +10,13 @@ from pathlib import Path
 
 from torch import Tensor
 
-from ..checkpoint import Checkpoint, identity_of_content, parse_checkpoint, serialised
+from ..checkpoint import Checkpoint, identity_of, identity_of_content, parse_checkpoint, serialised
 from ..data import Dataset
 from ..data.history import History
 from ..errors import InputError
 from ..models import Network
 from ..recipe import Recipe
+from ..reporting.model_card import CARD, model_card
 from ..utils.files import locked, write_atomically, write_json
 from ..utils.interrupts import uninterrupted
 from . import processes
@@ -127,7 +128,7 @@ class RunFolder:
     @property
     def _results(self) -> tuple[Path, ...]:
         """What marks a run as finished comes first."""
-        return self.student, self.backbone, self.teacher, self.metrics, self.report, self.recipe
+        return self.student, self.backbone, self.teacher, self.metrics, self.report, self.path / CARD, self.recipe
 
     def _clear(self, keep: Path | None) -> None:
         for path in self._results:
@@ -155,7 +156,9 @@ class RunWriter:
             write_atomically(self.drafts / path.name, text)
 
     def keep(self, path: Path, tensors: dict[str, Tensor], text: str, history: History) -> bytes:
-        content = serialised(tensors, text)
+        return self.keep_content(path, serialised(tensors, text), history)
+
+    def keep_content(self, path: Path, content: bytes, history: History) -> bytes:
         if self.drafts:
             history.save(identity_of_content(content), self.folder.path)
             write_atomically(self.drafts / path.name, content)
@@ -163,6 +166,8 @@ class RunWriter:
 
     def keep_network(self, path: Path, network: Network, history: History) -> Checkpoint:
         text = network.description.model_dump_json()
+        if path == self.folder.student:  # before it, since the student marks a run as finished
+            self.write(self.folder.path / CARD, model_card(network.description, identity_of(network)))
         return parse_checkpoint(self.keep(path, network.state_dict(), text, history), text, path)
 
 

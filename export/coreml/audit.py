@@ -26,14 +26,16 @@ def audit(path: Path) -> Audit:
     for operation in operations:
         macs[_in_int8(operation)] += _macs(operation)
     # The casts at either end are how Core ML hands data to the Neural Engine and takes it back.
-    inner = [operation for operation in operations if operation.op_type != "cast"]
+    inner = [operation for operation in operations if operation.op_type not in ("cast", "classify")]
+    zero_points = [op.zero_point for op in operations if op.op_type == "quantize"]
     obstacles = Counter(f"{op.op_type}: {obstacle}" for op in inner if (obstacle := _obstacle(op)))
     return Audit(
-        operations=Counter(f"{op.op_type} {'int8' if _in_int8(op) else _type(op)}" for op in operations),
+        operations=Counter(f"{op.op_type} {'int8' if _in_int8(op) else _type(op)}" for op in inner),
         int8_share=macs[True] / max(macs.total(), 1),
         accelerator="Neural Engine",
         accelerated_share=1 - obstacles.total() / len(inner),
         not_accelerated=tuple(f"{obstacle} ×{count}" for obstacle, count in obstacles.items()),
+        symmetric=not any(zero is not None and zero.val for zero in zero_points) if zero_points else None,
     )
 
 
@@ -50,10 +52,12 @@ def _in_int8(operation: Any) -> bool:
 
 
 def _macs(operation: Any) -> int:
+    if operation.op_type not in ("conv", "linear", "matmul"):
+        return 0
     outputs = math.prod(operation.outputs[0].shape)
     if operation.op_type in ("conv", "linear"):
         return int(outputs * math.prod(operation.weight.shape[1:]))
-    return int(outputs * operation.x.shape[-1]) if operation.op_type == "matmul" else 0
+    return int(outputs * operation.x.shape[-1])
 
 
 def _obstacle(operation: Any) -> str | None:

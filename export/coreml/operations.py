@@ -22,7 +22,8 @@ def _along(values: Tensor | int, axis: int | None, x: Tensor) -> Tensor | int:
 
 def quantize(input: Tensor, scale: Tensor, output_dtype: str, zero_point: Any = 0, axis: int | None = None) -> Tensor:
     low, high = {"int8": (-128, 127), "uint8": (0, 255)}[output_dtype]
-    return ((input / _along(scale, axis, input)).round() + _along(zero_point, axis, input)).clamp(low, high)
+    steps = (input / _along(scale, axis, input)).half().float()  # int8 files compute in fp16, this division too
+    return (steps.round() + _along(zero_point, axis, input)).clamp(low, high)
 
 
 def dequantize(input: Tensor, scale: Tensor, zero_point: Any = 0, axis: int | None = None) -> Tensor:
@@ -165,6 +166,15 @@ OPERATIONS: dict[str, Callable] = {
     "sigmoid": lambda x: x.sigmoid(),
     "sigmoid_hard": lambda x, alpha, beta: (alpha * x + beta).clamp(0, 1),
     "thresholded_relu": lambda x, alpha: x * (x >= alpha),
+    "square": lambda x: x * x,
+    "sqrt": lambda x: x.sqrt(),
+    "rsqrt": lambda x, epsilon: (x + epsilon).rsqrt(),
+    "pow": lambda x, y: x**y,
+    "erf": lambda x: x.erf(),
+    "reduce_max": lambda x, axes=(), keep_dims=False: x.amax(axes, keep_dims),
+    "reduce_l2_norm": lambda x, axes=None, keep_dims=False: x.square().sum(axes, keep_dims).sqrt(),
+    "tile": lambda x, reps: x.tile(reps),
+    "stack": lambda values, axis: torch.stack(values, axis),
     "tanh": lambda x: x.tanh(),
     "softmax": lambda x, axis: x.softmax(axis),
     "reduce_mean": lambda x, axes=None, keep_dims=False: x.mean(axes, keep_dims),

@@ -6,19 +6,24 @@ from pathlib import Path
 
 import coremltools as ct
 import numpy as np
+from coremltools.models import compute_device
+from coremltools.models.compute_plan import MLComputePlan
 from PIL import Image
 
-from cofida_mobile.description import Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 
-from ..backend import Runtime, Tracer, as_outputs
+from ..backend import FileOutputs, Runtime, Tracer
 from ..info import KEY, ModelInfo
-from .package import IMAGE, Package
-from .simulator import Simulator
+from .package import DECISION, IMAGE, Package
+from .simulator import Simulator, one_hot
 
 # An int8 model can be right on one unit and wrong on another, so each is judged.
-COMPUTE_UNITS = {"CPU": "CPU_ONLY", "GPU": "CPU_AND_GPU", "Neural Engine": "CPU_AND_NE"}
+COMPUTE_UNITS = {
+    "CPU": (ct.ComputeUnit.CPU_ONLY, compute_device.MLCPUComputeDevice),
+    "GPU": (ct.ComputeUnit.CPU_AND_GPU, compute_device.MLGPUComputeDevice),
+    "Neural Engine": (ct.ComputeUnit.CPU_AND_NE, compute_device.MLNeuralEngineComputeDevice),
+}
 
 
 def read_info(path: Path) -> ModelInfo:
@@ -26,13 +31,28 @@ def read_info(path: Path) -> ModelInfo:
 
 
 def open_runtime(path: Path) -> Runtime:
-    return _native(path, "Neural Engine") if platform.system() == "Darwin" else simulated_runtime(path)
+    return _native(path, units_here()[-1]) if platform.system() == "Darwin" else simulated_runtime(path)
 
 
 def open_runtimes(path: Path) -> list[Runtime]:
-    if platform.system() == "Darwin":
-        return [_native(path, unit) for unit in COMPUTE_UNITS]
-    return [simulated_runtime(path)]
+    return (
+        [_native(path, unit) for unit in units_here()] if platform.system() == "Darwin" else [simulated_runtime(path)]
+    )
+
+
+def units_here() -> list[str]:
+    """Asked for a unit that the Mac lacks, Core ML would quietly use the CPU, which would pass under another name."""
+    devices = ct.models.MLModel.get_available_compute_devices()
+    return [unit for unit, (_, kind) in COMPUTE_UNITS.items() if any(isinstance(device, kind) for device in devices)]
+
+
+def share_on(unit: str, compiled: str) -> float:
+    """Of the operations that run anywhere, which constants do not, the share that Core ML plans for this unit."""
+    units, kind = COMPUTE_UNITS[unit]
+    plan = MLComputePlan.load_from_path(compiled, units)
+    operations = plan.model_structure.program.functions["main"].block.operations
+    usages = [usage for usage in map(plan.get_compute_device_usage_for_mlprogram_operation, operations) if usage]
+    return sum(isinstance(usage.preferred_compute_device, kind) for usage in usages) / max(1, len(usages))
 
 
 def simulated_runtime(path: Path) -> Runtime:
@@ -46,13 +66,17 @@ def open_tracer(path: Path) -> Tracer:
 
 
 def _native(path: Path, unit: str) -> Runtime:
-    model = ct.models.MLModel(str(path), compute_units=ct.ComputeUnit[COMPUTE_UNITS[unit]])
+    model = ct.models.MLModel(str(path), compute_units=COMPUTE_UNITS[unit][0])
 
-    def outputs(pixels: Pixels) -> Outputs:
+    def outputs(pixels: Pixels) -> FileOutputs:
         try:
             rows = [model.predict({IMAGE: Image.fromarray(photo)}) for photo in pixels]
         except Exception as error:  # coremltools raises a bare Exception for a model that did not compile
             raise InputError(f"{path}: Core ML cannot run it on the {unit}: {error}") from None
-        return as_outputs(**{name: np.concatenate([row[name] for row in rows]) for name in rows[0]})
+        found = {
+            name: np.concatenate([row[name] for row in rows]) for name in ("probabilities", "retake") if name in rows[0]
+        }
+        labels = [row[DECISION] for row in rows if DECISION in row]
+        return FileOutputs.named(found | ({DECISION: one_hot(labels)} if labels else {}))
 
-    return Runtime(f"Core ML, {unit}", outputs)
+    return Runtime(f"Core ML, {unit}", outputs, share=share_on(unit, model.get_compiled_model_path()))

@@ -1,6 +1,6 @@
 """Executes a saved package's own operations and weights, rounding each result to its declared type.
 
-It follows Apple's definition of each operation. Sums inside an operation are kept in fp32, and no
+A test holds each operation to coremltools' own definition of it. Sums inside an operation are kept in fp32, and no
 hardware's fusions are imitated, so this is evidence about the file and not about a chip.
 """
 
@@ -13,26 +13,33 @@ import torch
 from coremltools.converters.mil.mil import types
 from torch import Tensor
 
-from cofida_mobile.description import Outputs
+from cofida_mobile.description import DECISIONS
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 
-from ..backend import as_outputs
+from ..backend import FileOutputs
 from .operations import OPERATIONS
-from .package import Package
+from .package import DECISION, Package
 
 
 class Simulator:
     def __init__(self, package: Package) -> None:
         function = package.function()
-        (self._input,), self._outputs = function.inputs.values(), [output.name for output in function.outputs]
+        (self._input,) = function.inputs.values()
+        self._outputs = {output.name: output.name for output in function.outputs if output.op.op_type != "classify"}
+        self._labels = list(DECISIONS)
         colour = package.spec.description.input[0].type.imageType.colorSpace
         self._bgr = colour == ct.proto.FeatureTypes_pb2.ImageFeatureType.BGR
         self._constants: dict[str, Any] = {}
         self._steps = []
         for operation in function.operations:
             if operation.op_type == "const":
-                self._constants[operation.outputs[0].name] = _constant(operation.outputs[0].val)
+                if not types.is_list(operation.outputs[0].sym_type):
+                    self._constants[operation.outputs[0].name] = _constant(operation.outputs[0].val)
+                continue
+            if operation.op_type == "classify":  # it names the top one of its input
+                self._outputs[DECISION] = operation.probabilities.name
+                self._labels = list(map(str, np.ravel(operation.classes.val)))
                 continue
             _check_known(package, operation)
             if all(variable.name in self._constants for variable in operation.get_flattened_inputs()):
@@ -41,13 +48,16 @@ class Simulator:
                 self._steps.append(operation)
         self._last_use = {variable.name: step for step in self._steps for variable in step.get_flattened_inputs()}
 
-    def outputs(self, pixels: Pixels) -> Outputs:
+    def outputs(self, pixels: Pixels) -> FileOutputs:
         def run(photo: Tensor) -> list[Tensor]:
             values = self._run(photo, keep=False)
-            return [values[name][0] for name in self._outputs]
+            return [values[name][0] for name in self._outputs.values()]
 
         with torch.inference_mode():
-            return as_outputs(*(part.numpy() for part in torch.vmap(run)(torch.tensor(pixels))))
+            parts = zip(self._outputs, torch.vmap(run)(torch.tensor(pixels)), strict=True)
+        outputs = FileOutputs.named({name: part.numpy() for name, part in parts})
+        labels = [self._labels[top] for top in outputs.decision.argmax(axis=1)] if outputs.decision.size else []
+        return outputs._replace(decision=one_hot(labels)) if labels else outputs
 
     def values(self, photo: Pixels) -> dict[str, np.ndarray]:
         with torch.inference_mode():
@@ -60,9 +70,14 @@ class Simulator:
         for step in self._steps:
             _execute(step, values)
             for variable in () if keep else step.get_flattened_inputs():
-                if self._last_use[variable.name] is step:
+                if self._last_use[variable.name] is step and variable.name not in self._outputs.values():
                     values.pop(variable.name, None)
         return values
+
+
+def one_hot(labels: list[str]) -> np.ndarray:
+    """A label that is no decision gives a row of zeros."""
+    return np.array([[label == decision for decision in DECISIONS] for label in labels], np.float32)
 
 
 def _check_known(package: Package, operation: Any) -> None:

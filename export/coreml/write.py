@@ -12,18 +12,20 @@ from typing import Any
 import coremltools as ct
 import torch
 import torch.ao.quantization.fx._decomposed  # registers torch.ops.quantized_decomposed
+from coremltools.converters.mil import Builder
 from torch import Tensor, nn
 
 from cofida_mobile.quantization.layers import Layer, WeightedLayer
 from cofida_mobile.quantization.simulation import Int8Plan, Range, grid, weight_steps
 
 from ..backend import tensor_name
-from ..info import KEY, ModelInfo, output_names
+from ..info import AUTHOR, KEY, OUTPUT_MEANINGS, ModelInfo, output_labels, summary
 from ..phone_model import ExportInput, PhoneModel
 from ..quiet import quiet
-from .package import IMAGE
+from .package import DECISION, IMAGE, Package
 
 _QUANTIZED = torch.ops.quantized_decomposed
+_ONE_HOT = "decision_one_hot"  # which the classifier turns into a label
 
 
 class Writer:
@@ -32,31 +34,26 @@ class Writer:
 
     def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
         shape = (1, 3, info.size, info.size)
+        labels = output_labels(info.description)
+        Builder.name_count.clear()  # or a second export in this process would number its values otherwise
         with torch.no_grad(), quiet(), _naming_write_errors(path):
             program = torch.export.export(self._module(plan), (torch.zeros(shape),)).run_decompositions({})
             self._name_layers(program, plan)
+            names = [_ONE_HOT if name == DECISION else name for name in labels]
+            settings = {
+                "inputs": [ct.ImageType(IMAGE, shape, color_layout=ct.colorlayout.RGB)],
+                "compute_precision": ct.precision.FLOAT32 if info.precision == "fp32" else ct.precision.FLOAT16,
+                "minimum_deployment_target": ct.target.iOS17 if info.asked_for == "int8" else ct.target.iOS16,
+            }
+            outputs = [ct.TensorType(name, dtype=ct.converters.mil.mil.types.fp32) for name in names]
+            mil = ct.convert(program, outputs=outputs, convert_to="milinternal", **settings)
+            # In two steps, because coremltools miscounts the stated outputs of a classifier that has others too.
+            mil.functions["main"].output_types = None
+            classifier = ct.ClassifierConfig(list(info.decisions), DECISION, _ONE_HOT)
             model = ct.convert(
-                program,
-                inputs=[ct.ImageType(IMAGE, shape, color_layout=ct.colorlayout.RGB)],
-                outputs=[
-                    ct.TensorType(name, dtype=ct.converters.mil.mil.types.fp32)
-                    for name in output_names(info.description)
-                ],
-                compute_precision=ct.precision.FLOAT32 if info.precision == "fp32" else ct.precision.FLOAT16,
-                minimum_deployment_target=ct.target.iOS17 if info.precision == "int8" else ct.target.iOS16,
-                skip_model_load=True,
+                mil, classifier_config=classifier, pass_pipeline=ct.PassPipeline.EMPTY, skip_model_load=True, **settings
             )
-            model.short_description = (
-                f"Flags {info.task} where p({' + '.join(info.positive)}) is {info.threshold:.4f} or more."
-            )
-            model.license = " ".join(info.terms)
-            model.version = info.identity
-            model.input_description[IMAGE] = info.resize
-            model.output_description["probabilities"] = f"Of the classes {', '.join(info.classes)}"
-            if reasons := ", ".join(info.retake_reasons):
-                model.output_description["retake"] = f"Of usable, {reasons}. Retake unless the first is the largest"
-            model.user_defined_metadata[KEY] = info.model_dump_json()
-            model.save(str(path))
+            Package(path, _described(model.get_spec(), info)).write(Path(model.weights_dir))
 
     def _module(self, plan: Int8Plan | None) -> nn.Module:
         if plan is None:
@@ -88,6 +85,26 @@ class Writer:
             # The converter rescales an int8 sum, after which its value is not the layer's.
             if not (layer.kind == "add" and plan and plan.ranges and layer.name in plan.layers):
                 node.name = tensor_name(layer.name)
+
+
+def _described(spec: Any, info: ModelInfo) -> Any:
+    description, labels = spec.description, output_labels(info.description)
+    metadata = description.metadata
+    metadata.shortDescription, metadata.author = summary(info), AUTHOR
+    metadata.license, metadata.versionString = " ".join(info.terms), info.identity
+    metadata.userDefined.pop("com.github.apple.coremltools.conversion_date", None)
+    metadata.userDefined[KEY] = info.model_dump_json()
+    metadata.userDefined["com.apple.coreml.model.preview.type"] = "imageClassifier"
+    description.input[0].shortDescription = info.resize
+    for output in description.output:
+        name = output.name.removesuffix("_probs")
+        output.shortDescription = f"{OUTPUT_MEANINGS[name]}: {', '.join(labels[name])}"
+    # The converter puts a classifier's outputs first, and ours come in the same order in both formats.
+    order = [*labels, f"{DECISION}_probs"]
+    description.output.sort(key=lambda output: order.index(output.name))
+    for block in spec.mlProgram.functions["main"].block_specializations.values():
+        block.outputs.sort(key=order.index)
+    return spec
 
 
 @contextmanager

@@ -12,9 +12,9 @@ from cofida_mobile.errors import CheckFailedError, ParityFailedError
 from cofida_mobile.utils.files import sha256, write_atomically
 
 from ..folder import ExportFolder
-from ..parity.gate import Agreement, Check
+from ..parity.gate import MIN_SAME_DECISION, Agreement, Check
 from .kit import Kit, manifest_path, records
-from .results import Predictions, Results
+from .results import Predictions, Results, UnitResults
 from .verdict import DeviceVerdict, Fault, UnitCheck, UnitVerdict
 
 # Levels of 0–255. Correct decoders differ by about 1 at most; Display P3 read as sRGB, by up to 5.
@@ -32,22 +32,29 @@ def judge(folder: ExportFolder, checkpoint: Checkpoint, results: Results) -> Dev
     _require_complete(kit, results)
 
     errors = np.array(results.pixel_errors, float)
-    wrong = Counter(i.kind for i, error in zip(kit.images, errors, strict=True) if not abs(error) <= MAX_PIXEL_ERROR)
+    # Of the browsers only Safari reads HEIC, which is no fault of the page's.
+    tried = ~(
+        np.isnan(errors) & [image.file.endswith(".heic") and results.runtime == "LiteRT.js" for image in kit.images]
+    )
+    unread = {kit.images[index].file: "This browser does not read HEIC." for index in np.flatnonzero(~tried)}
+    wrong = Counter(kit.images[index].kind for index in np.flatnonzero(tried & ~(np.abs(errors) <= MAX_PIXEL_ERROR)))
     kinds = Counter(image.kind for image in kit.images)
     # A model may shrug off a wrong crop or colour on these images, and not on a patient's.
     prepared = Check(name="photos prepared wrongly", value=wrong.total(), limit="≤ 0", passed=not wrong)
 
-    def agreement(predictions: Predictions) -> Agreement:
-        return Agreement.of(checkpoint.description, kit.predictions, _as_array(predictions, len(kit.classes)))
+    def agreement(predictions: Predictions, rows: np.ndarray | slice = slice(None)) -> Agreement:
+        return Agreement.of(
+            checkpoint.description, kit.predictions[rows], _as_array(predictions, len(kit.classes))[rows]
+        )
 
     units = [
         UnitVerdict(
             compute_unit=run.compute_unit,
             latency_ms=run.latency_ms,
             accelerated_share=run.accelerated_share,
-            from_pixels=UnitCheck.of(agreement(run.from_pixels), precision),
+            from_pixels=UnitCheck.of(agreement(run.from_pixels), precision, *_decision_checks(kit, run)),
             # Two correct decoders round differently, which a float file's limits leave no room for.
-            from_files=UnitCheck.of(agreement(run.from_files), "int8", prepared),
+            from_files=UnitCheck.of(agreement(run.from_files, tried), "int8", prepared),
         )
         for run in results.runs
     ]
@@ -64,7 +71,7 @@ def judge(folder: ExportFolder, checkpoint: Checkpoint, results: Results) -> Dev
         verdict="fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass",
         at_fault=_at_fault(units, prepared),
         units=units,
-        not_tried=results.not_tried,
+        not_tried=results.not_tried | unread,
         largest_pixel_error=measured.max() if len(measured) else None,
         prepared_wrongly={kind: (count, kinds[kind]) for kind, count in wrong.items()},
     )
@@ -85,9 +92,10 @@ def _precision_of_model(folder: ExportFolder, checkpoint: Checkpoint, results: R
             f"{results.sha256}"
         )
     info = backend.info(folder.path / backend.file)
-    if info.identity != checkpoint.identity or not info.decides_as(checkpoint.description):
-        raise CheckFailedError(f"{folder.path / backend.file}: its metadata is not that of {folder.reference}")
-    return info.precision
+    causes = "".join(f"; {fault}" for fault in info.faults(checkpoint.description))
+    if causes or info.identity != checkpoint.identity:
+        raise CheckFailedError(f"{folder.path / backend.file}: its metadata is not that of {folder.reference}{causes}")
+    return info.asked_for
 
 
 def _kit(folder: ExportFolder, checkpoint: Checkpoint, results: Results) -> Kit:
@@ -108,7 +116,8 @@ def _require_complete(kit: Kit, results: Results) -> None:
     predictions = {
         f"{run.compute_unit}, {stage}": getattr(run, stage)
         for run in results.runs
-        for stage in ("from_pixels", "from_files")
+        for stage in ("from_pixels", "from_files", "decisions")
+        if getattr(run, stage) is not None
     }
     gaps = [
         f"{name} has {len(rows)} entries for {len(kit.images)} images"
@@ -117,6 +126,18 @@ def _require_complete(kit: Kit, results: Results) -> None:
     ]
     if gaps:
         raise CheckFailedError("\n  ".join(["these results are incomplete:", *gaps]))
+
+
+def _decision_checks(kit: Kit, run: UnitResults) -> list[Check]:
+    """A file or a runner of an earlier format gives no decisions."""
+    pairs = [
+        (image.decision, said) for image, said in zip(kit.images, run.decisions or (), strict=False) if image.decision
+    ]
+    changed = sum(wanted != said for wanted, said in pairs)
+    allowed = int((1 - MIN_SAME_DECISION) * len(pairs))
+    return [
+        Check(name="clear decisions changed", value=changed, limit=f"≤ {allowed}", passed=changed <= allowed)
+    ] * bool(pairs)
 
 
 def _as_array(predictions: Predictions, classes: int) -> Probabilities:

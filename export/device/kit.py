@@ -11,9 +11,11 @@ import numpy as np
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.data import Dataset, Sample
-from cofida_mobile.description import Probabilities
+from cofida_mobile.description import DECISIONS, RETAKE, RETAKE_REASONS, Probabilities
 from cofida_mobile.errors import InputError
+from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.imaging.photos import Pixels, read_photo
+from cofida_mobile.imaging.spoiling import spoil
 from cofida_mobile.inference.batches import map_batches
 from cofida_mobile.utils.files import sha256, write_atomically
 from cofida_mobile.utils.interrupts import uninterrupted
@@ -22,7 +24,7 @@ from cofida_mobile.utils.records import Record, Stored
 from cofida_mobile.utils.threads import in_threads
 
 from ..folder import ExportFolder
-from ..parity.gate import CLEAR_MARGIN, MIN_EACH_SIDE, MIN_IMAGES
+from ..parity.gate import CLEAR_MARGIN, CLEAR_RETAKE, MIN_EACH_SIDE, MIN_IMAGES
 from ..parity.images import ImagePool, Images
 from . import photo_files
 
@@ -38,6 +40,7 @@ class KitImage(Record):
     real: bool
     reference: tuple[float, ...]  # PyTorch's probabilities
     must_flag: bool  # a clear flag, which a runner's own test can insist on
+    decision: str | None = None  # PyTorch's, where it is clear enough that rounding must not change it
 
 
 class Kit(Stored):
@@ -48,6 +51,7 @@ class Kit(Stored):
         >>> print(kit.id, len(kit.images), kit.real)
     """
 
+    format: int = 2
     id: str
     reference: str  # the checkpoint's identity
     models: dict[str, str]  # file → SHA-256
@@ -90,7 +94,7 @@ def write_kit(folder: ExportFolder, checkpoint: Checkpoint, data: Dataset | None
     with tempfile.TemporaryDirectory(prefix=".kit-", dir=out.parent) as drafts:
         draft = Path(drafts, "new")
         draft.mkdir(mode=0o700 if data else 0o777)
-        images = _write_images(draft, checkpoint, _choose(checkpoint, data))
+        images = _write_images(draft, checkpoint, _with_spoilt(_choose(checkpoint, data), checkpoint))
         kit = Kit(
             id="",
             reference=checkpoint.identity,
@@ -129,17 +133,31 @@ def _check_place(out: Path, overwrite: bool) -> None:
 def _choose(checkpoint: Checkpoint, data: Dataset | None) -> Images:
     whole_frames = data.having(replace(sample, box=None) for sample in data.samples) if data else None
     images = ImagePool(checkpoint, whole_frames).judged
+    # Some browsers read no HEIC, and the other images must then suffice for a verdict.
+    heic = sum(sample.path.suffix.lower() in (".heic", ".heif", ".hif") for sample in images.real[:MAX_REAL])
     if len(images.real) > MAX_REAL:
         note(f"A kit holds at most {MAX_REAL} photos, so it takes that many of the {len(images.real)}.")
-    elif not (images.real and images.generated):
+    elif not (heic or (images.real and images.generated)):
         return images
     # Stored as a file, a generated image may cross the threshold, so each side gets some to spare.
     real = sorted(images.real, key=lambda sample: sample.digest)[:MAX_REAL]
-    return Images.filled(checkpoint, real, MIN_IMAGES, 2 * MIN_EACH_SIDE, _SEED)
+    return Images.filled(checkpoint, real, MIN_IMAGES + heic, 2 * MIN_EACH_SIDE + heic, _SEED)
+
+
+def _with_spoilt(images: Images, checkpoint: Checkpoint) -> Images:
+    """Generated images that should get a retake, for each reason, since no good photo would try that decision."""
+    reasons = 2 * RETAKE_REASONS if checkpoint.description.architecture.retake else ()
+    good, random = (
+        random_lesions(2 * len(RETAKE_REASONS), checkpoint.description.preprocessing.size),
+        np.random.default_rng(_SEED),
+    )
+    return replace(
+        images, generated=[*images.generated, *(spoil(*job, random) for job in zip(good, reasons, strict=False))]
+    )
 
 
 def _write_images(folder: Path, checkpoint: Checkpoint, images: Images) -> tuple[KitImage, ...]:
-    description = checkpoint.description
+    description, count = checkpoint.description, len(images.real) + len(images.generated)
     for part in ("photos", "pixels"):
         (folder / part).mkdir(parents=True)
 
@@ -150,9 +168,15 @@ def _write_images(folder: Path, checkpoint: Checkpoint, images: Images) -> tuple
         (folder / _pixels_file(index)).write_bytes(pixels.tobytes())
         return file, kind, pixels
 
-    written = track(in_threads(write, range(len(images))), "Writing the kit", len(images))
+    written = track(in_threads(write, range(count)), "Writing the kit", count)
     files, kinds, pixels = zip(*written, strict=True)
-    predictions = map_batches(checkpoint.probabilities, pixels)
+    predictions, retake = outputs = map_batches(checkpoint.outputs, pixels)
+    decisions = description.decisions(outputs)
+    sure = (decisions == RETAKE) | (
+        np.abs(description.task.scores(predictions) - description.threshold.value) > CLEAR_MARGIN
+    )
+    if retake.size:
+        sure &= np.abs(retake[:, 0] - retake[:, 1:].max(axis=1)) > CLEAR_RETAKE
     clear = description.task.scores(predictions) > description.threshold.value + CLEAR_MARGIN
     return tuple(
         KitImage(
@@ -162,8 +186,9 @@ def _write_images(folder: Path, checkpoint: Checkpoint, images: Images) -> tuple
             real=index < len(images.real),
             reference=predictions[index].tolist(),
             must_flag=bool(clear[index]),
+            decision=DECISIONS[decisions[index]] if sure[index] else None,
         )
-        for index in range(len(images))
+        for index in range(count)
     )
 
 

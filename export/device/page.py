@@ -14,6 +14,7 @@ from cofida_mobile.errors import InputError
 from cofida_mobile.utils.files import private_cache, sha256
 from cofida_mobile.utils.progress import note
 
+from ..folder import ExportFolder
 from .server import serving
 
 WEB = Path(str(files("cofida_mobile.web")))
@@ -27,6 +28,7 @@ OnReady = Callable[[str], object]  # is given the page's address
 
 def serve_app(folder: Path, lan: bool, port: int, on_ready: OnReady) -> None:
     """Until interrupted."""
+    ExportFolder(folder).require_passed(model_of(folder).name)
     with serving(page_files(folder, "index.html"), lan, port) as address:
         on_ready(address)
         threading.Event().wait()

@@ -26,11 +26,13 @@ class UnitResults(Record):
     accelerated_share: Fraction | None = None  # of the operations, where the platform tells
     from_pixels: Predictions = []
     from_files: Predictions = []
+    decisions: list[Text | None] | None = None  # the label of the output `decision`, from the pixels
 
 
 class Results(Stored):
     model_config = ConfigDict(extra="ignore")
 
+    format: int = 2
     kit: Text
     model: Text  # the file's name
     sha256: Text  # of the file that the runner loaded, by its own count

@@ -25,7 +25,7 @@ class UnitCheck(Record):
 
     @property
     def missed(self) -> str:
-        return "; ".join(f"{c.name} is {c.value:.4g}, needs {c.limit}" for c in self.checks if not c.passed)
+        return gate.missed(self.checks)
 
 
 class UnitVerdict(Record):

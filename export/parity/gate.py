@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cofida_mobile.choices import Precision
-from cofida_mobile.description import Description, Probabilities
+from cofida_mobile.description import RETAKE, Description, Outputs, Probabilities, Scores
 from cofida_mobile.utils.records import Record
 
 MIN_IMAGES = 200
@@ -15,8 +15,24 @@ MAX_MEAN_ERROR, MIN_SAME_DECISION, MIN_FLAGS_KEPT = 0.015, 0.98, 0.97
 CLEAR_MARGIN = 0.10  # a flag this far above the threshold may never be lost
 MAX_RETAKE_ERROR = 0.05
 CLEAR_RETAKE = 0.5  # how far a reason's probability lies above that of no retake
+TIE = 0.002  # so near the threshold, fp16 may sum a score to either side of it
+GROSS_ERROR = 3 * MAX_MEAN_ERROR  # no draw of images explains this
+DECISION_CHECK = "decisions against its own score or retake"
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+
+
+def compared(
+    description: Description, reference: Probabilities, exported: Probabilities
+) -> tuple[Scores, Scores, NDArray]:
+    """For each image: the reference's score, the file's or NaN, and the error."""
+    broken = ~np.isfinite(exported).all(axis=1)
+    wanted, got = description.task.scores(reference), np.where(broken, np.nan, description.task.scores(exported))
+    return (
+        wanted,
+        got,
+        np.where(broken, 1.0, np.maximum(np.abs(reference - exported).max(axis=1), np.abs(wanted - got))),
+    )
 
 
 class Agreement(Record):
@@ -35,12 +51,12 @@ class Agreement(Record):
 
     @classmethod
     def of(cls, description: Description, reference: Probabilities, exported: Probabilities) -> Self:
-        threshold = description.threshold.value
-        broken = ~np.isfinite(exported).all(axis=1)
-        wanted, got = description.task.scores(reference), description.task.scores(exported)
-        errors = np.where(broken, 1.0, np.maximum(np.abs(reference - exported).max(axis=1), np.abs(wanted - got)))
-        flagged = description.flags(reference)
-        changed = broken | (flagged != description.flags(exported))
+        return cls.of_scores(*compared(description, reference, exported), description.threshold.value)
+
+    @classmethod
+    def of_scores(cls, wanted: Scores, got: Scores, errors: NDArray, threshold: float) -> Self:
+        broken, flagged = np.isnan(got), wanted >= threshold
+        changed = broken | (flagged != (got >= threshold))
         return cls(
             images=len(errors),
             mean_error=errors.mean(),
@@ -92,7 +108,27 @@ def retake_checks(reference: NDArray, exported: NDArray, precision: Precision) -
     return [
         _at_most("mean error in retake", error, {"fp32": 0.0001, "fp16": 0.01}.get(precision, MAX_RETAKE_ERROR)),
         _at_least("clear retakes kept", asks[clear].mean() if clear.any() else 1, MIN_FLAGS_KEPT),
+        _at_most("retakes that are not numbers", (~np.isfinite(exported)).any(axis=1).sum(), 0),
     ]
+
+
+def decision_check(description: Description, grounds: Outputs, decided: NDArray) -> Check:
+    """`decided` is each image's place in DECISIONS, or -1. It must follow from the file's own other outputs."""
+    due = description.decisions(grounds)
+    tied = np.abs(description.task.scores(grounds.probabilities) - description.threshold.value) < TIE
+    excused = tied & (due != RETAKE) & (decided != RETAKE)
+    if grounds.retake.shape[1]:
+        excused |= np.abs(grounds.retake[:, 0] - grounds.retake[:, 1:].max(axis=1)) < TIE
+    return _at_most(DECISION_CHECK, np.sum((decided != due) & ~excused | (decided < 0)), 0)
+
+
+def headroom_check(headroom: float) -> Check:
+    return _at_least("room below fp16's limit", headroom, 1)
+
+
+def gross_check(agreement: Agreement) -> Check:
+    """Evidence from earlier runs must not cover for a runtime that has broken since."""
+    return _at_most("mean error in this run alone", agreement.mean_error, GROSS_ERROR)
 
 
 def _at_most(name: str, value: float, limit: float) -> Check:
@@ -107,3 +143,9 @@ def verdict(agreement: Agreement, results: list[Check]) -> Verdict:
     if not all(check.passed for check in results):
         return "fail"
     return "pass" if agreement.enough else "inconclusive"
+
+
+def missed(results: list[Check]) -> str:
+    return "; ".join(
+        f"{c.name} is {c.value:.4g}, needs {c.limit}" if c.limit else c.name for c in results if not c.passed
+    )

@@ -1,91 +1,138 @@
 """Run a saved file on every runtime at hand, and hold its predictions against the reference's."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cofida_mobile.checkpoint import Checkpoint
-from cofida_mobile.description import Description, Probabilities
 from cofida_mobile.errors import InputError
-from cofida_mobile.inference.batches import map_batches
+from cofida_mobile.inference.batches import concatenated, map_batches
 from cofida_mobile.utils.files import sha256
 
-from ..backend import Backend
+from ..backend import Backend, FileOutputs, Runtime
+from ..info import ModelInfo
 from ..phone_model import ExportInput
 from . import gate, layers
-from .images import ImagePool, Images
+from .evidence import Evidence
+from .images import ImagePool
 from .results import MIN_INT8_SHARE, Entry, Photos, Point
 
 TRACED_IMAGES = 6
 MAX_POINTS = 1500
 
 
-def judge(
-    backend: Backend, path: Path, checkpoint: Checkpoint, export_input: ExportInput, pool: ImagePool
-) -> list[Entry]:
-    description, images = checkpoint.description, pool.judged
-    info, audit = backend.info(path), backend.audit(path)
-    if info.identity != checkpoint.identity:
-        raise InputError(f"{path}: exported from the model {info.identity}, but the reference is {checkpoint.identity}")
-    # An app decides by the file's own threshold and classes, so they are part of its prediction.
-    same_info = info.decides_as(description)
-    described = gate.Check(name="faults in its metadata", value=not same_info, limit="≤ 0", passed=same_info)
-    traced = np.argsort(description.task.scores(images.reference))[
-        np.linspace(0, len(images) - 1, TRACED_IMAGES, dtype=int)
-    ]
-    trace = layers.trace(export_input, backend.tracer(path), [images[index] for index in traced])
-    # A refitted file's layers differ from the reference's by design, and the copy it came from is not kept.
-    by_layer = trace.errors if export_input.refitted == info.refitted else {}
-    files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+@dataclass(frozen=True)
+class Judge:
+    """A verdict rests on this run's images, and on every real photo that the same bytes were judged on before."""
 
-    entries = []
-    for runtime in backend.runtimes(path):
-        predictions, retake = outputs = map_batches(runtime.outputs, images.each(f"Running {runtime.title}"))
-        agreement = gate.Agreement.of(description, images.reference, predictions)
-        checks = [*gate.checks(agreement, info.precision), described]
-        if description.architecture.retake:
-            spoilt = pool.spoilt()
-            wanted = np.concatenate([images.outputs.retake, spoilt.outputs.retake])
-            found = np.concatenate([retake, map_batches(runtime.outputs, spoilt.generated).retake])
-            checks += gate.retake_checks(wanted, found, info.precision)
-        verdict = gate.verdict(agreement, checks)
-        errors = by_layer | {layers.HEAD: layers.relative_error(np.hstack(images.outputs), np.hstack(outputs))}
-        entries.append(
-            Entry(
+    checkpoint: Checkpoint
+    pool: ImagePool
+    folder: Path
+    earlier: Sequence[Entry]  # the verdicts that the folder records
+    _evidence: dict[str, Evidence] = field(default_factory=dict)
+
+    def __call__(self, backend: Backend, path: Path, export_input: ExportInput) -> list[Entry]:
+        description, images, digest = self.checkpoint.description, self.pool.judged, sha256(path)
+        info, audit = backend.info(path), backend.audit(path)
+        if info.identity != self.checkpoint.identity:
+            raise InputError(
+                f"{path}: exported from the model {info.identity}, but the reference is {self.checkpoint.identity}"
+            )
+        ranked = np.argsort(description.task.scores(images.reference))
+        traced = ranked[np.linspace(0, len(images) - 1, TRACED_IMAGES, dtype=int)]
+        trace = layers.trace(export_input, backend.tracer(path), [images[index] for index in traced])
+        # A refitted file's layers differ from the reference's by design, and the copy it came from is not kept.
+        by_layer = trace.errors if export_input.refitted == info.refitted else {}
+        files = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
+        # An app reads the outputs by the file's own metadata, so that is part of its prediction.
+        stated = [gate.Check(name=fault, value=1, limit="", passed=False) for fault in info.faults(description)]
+        fits = [gate.headroom_check(trace.fp16_headroom)] if info.precision in ("fp16", "w8") else []
+
+        entries = []
+        for runtime in backend.runtimes(path):
+            outputs = map_batches(runtime.outputs, images.each(f"Running {runtime.title}"))
+            now = np.column_stack(gate.compared(description, images.reference, outputs.probabilities))
+            rows, real = self._with_earlier_photos(digest, runtime, now)
+            agreement, checks = self._agreement(rows), [*self._other_outputs(runtime, outputs, info), *fits]
+            alone = [*checks, *stated, gate.gross_check(self._agreement(now))]
+            checks = [*gate.checks(agreement, info.asked_for), *checks]
+            if real > len(images.real):
+                checks.append(alone[-1])
+            errors = by_layer | {
+                layers.HEAD: layers.relative_error(np.hstack(images.outputs), np.hstack(outputs.grounds))
+            }
+            diverges = not all(check.passed for check in checks)
+            entry = Entry(
                 target=backend.name,
                 runtime=runtime.name,
                 simulated=runtime.simulated,
+                unit_share=runtime.share,
                 file=backend.file,
-                sha256=sha256(path),
+                sha256=digest,
                 precision="mixed" if info.precision == "int8" and audit.int8_share < MIN_INT8_SHARE else info.precision,
-                verdict=verdict,
-                photos=Photos(real=len(images.real), generated=len(images.generated), left_out=pool.left_out),
+                verdict=gate.verdict(agreement, [*checks, *stated]),
+                photos=Photos(real=real, generated=len(rows) - real, left_out=self.pool.left_out),
                 agreement=agreement,
-                checks=checks,
-                first_diverging_layer=layers.first_diverging(errors, info.precision) if verdict == "fail" else None,
+                checks=[*checks, *stated],
+                first_diverging_layer=layers.first_diverging(errors, info.asked_for) if diverges else None,
                 layer_errors=errors,
                 size_bytes=sum(file.stat().st_size for file in files),
                 latency_ms=runtime.latency_ms(images[0]),
                 fp16_headroom=trace.fp16_headroom,
                 audit=audit,
                 raised=info.raised,
-                points=_points(description, images, predictions),
+                points=_points(rows, real, description.threshold.value),
             )
-        )
-    return entries
+            entries.append(self._or_stronger(entry) if all(check.passed for check in alone) else entry)
+        return entries
+
+    def keep_evidence(self, entries: Sequence[Entry]) -> None:
+        for digest in {entry.sha256 for entry in entries} & self._evidence.keys():
+            self._evidence[digest].save(self.folder)
+
+    def _agreement(self, rows: NDArray) -> gate.Agreement:
+        return gate.Agreement.of_scores(rows[:, 0], rows[:, 1], rows[:, 2], self.checkpoint.description.threshold.value)
+
+    def _with_earlier_photos(self, digest: str, runtime: Runtime, now: NDArray) -> tuple[NDArray, int]:
+        """The rows of all real photos and, while those are too few, of the generated images; and how many are real."""
+        photos = self.pool.judged.real
+        known = self._evidence.get(digest) or Evidence.find(digest, self.folder)
+        self._evidence[digest] = known = known.adding(runtime.name, photos, now[: len(photos)])
+        real = known.rows(runtime.name)
+        return real if len(real) and self._agreement(real).enough else np.vstack([real, now[len(photos) :]]), len(real)
+
+    def _other_outputs(self, runtime: Runtime, outputs: FileOutputs, info: ModelInfo) -> list[gate.Check]:
+        description, checks = self.checkpoint.description, []
+        if description.architecture.retake:
+            spoilt = self.pool.spoilt()
+            outputs = concatenated([outputs, map_batches(runtime.outputs, spoilt.generated)])
+            wanted = np.concatenate([self.pool.judged.outputs.retake, spoilt.outputs.retake])
+            checks += gate.retake_checks(wanted, outputs.retake, info.asked_for)
+        if info.decisions:
+            one_hot = np.nan_to_num(outputs.decision)
+            decided = np.column_stack([np.zeros(len(one_hot)), one_hot]).argmax(axis=1) - 1
+            checks.append(gate.decision_check(description, outputs.grounds, decided))
+        return checks
+
+    def _or_stronger(self, entry: Entry) -> Entry:
+        """A recorded verdict stands until more real photos are known than it rests on, or the same ones are run."""
+        for earlier in self.earlier:
+            same = (earlier.sha256, earlier.runtime) == (entry.sha256, entry.runtime)
+            if same and len(self.pool.judged.real) < earlier.photos.real >= entry.photos.real:
+                return earlier
+        return entry
 
 
-def _points(description: Description, images: Images, predictions: Probabilities) -> list[Point]:
+def _points(rows: NDArray, real: int, threshold: float) -> list[Point]:
     """Changed decisions first, then the rest as far as there is room; sorted, so that no photo can be traced."""
-    wanted, got = description.task.scores(images.reference), description.task.scores(predictions)
-    same = description.flags(images.reference) == description.flags(predictions)
+    wanted, got, _ = rows.T
+    same = (wanted >= threshold) == (got >= threshold)
     shuffled = np.random.default_rng(0).permutation(len(wanted))
     kept = shuffled[np.argsort(same[shuffled], kind="stable")][:MAX_POINTS]
     return [
-        Point(
-            reference=round(wanted[i], 7),
-            exported=round(got[i], 7) if np.isfinite(got[i]) else None,
-            real=i < len(images.real),
-        )
+        Point(reference=round(wanted[i], 7), exported=round(got[i], 7) if np.isfinite(got[i]) else None, real=i < real)
         for i in kept[np.argsort(wanted[kept])]
     ]

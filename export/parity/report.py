@@ -9,10 +9,11 @@ from .gate import CLEAR_MARGIN
 from .results import Entry, Parity, Point
 
 
-def render(parity: Parity) -> str:
+def render(parity: Parity, folder: str) -> str:
     return render_page(
         Path(__file__).with_name("report.html"),
         parity=parity,
+        next_step=parity.next_step(folder).split("`"),
         margin=CLEAR_MARGIN,
         changed=lambda entry, lost: _changed(entry, parity.threshold, lost),
         scatter=lambda entry: _scatter(entry, parity.threshold),

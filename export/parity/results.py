@@ -1,13 +1,11 @@
 """What `parity.json` holds. It names no photo."""
 
-from typing import Literal
-
 from cofida_mobile.choices import Precision
 from cofida_mobile.utils.records import Record, Stored
 
 from ..backend import Audit
-from ..info import FloatFallback
-from .gate import MIN_EACH_SIDE, Agreement, Check, Verdict
+from ..info import FilePrecision, FloatFallback
+from .gate import MIN_EACH_SIDE, Agreement, Check, Verdict, missed
 
 MIN_INT8_SHARE = 0.8  # below this, a file is called mixed
 MIN_FP16_HEADROOM = 4
@@ -27,13 +25,23 @@ class Point(Record):
     real: bool
 
 
+class Alternative(Record):
+    """The same model in a float precision, which passed too."""
+
+    precision: Precision
+    mean_error: float
+    size_bytes: int
+    latency_ms: float | None
+
+
 class Entry(Record):
     target: str
     runtime: str
     simulated: bool
+    unit_share: float | None = None  # of the operations that Core ML runs on the named unit
     file: str
     sha256: str
-    precision: Precision | Literal["mixed"]
+    precision: FilePrecision
     verdict: Verdict
     photos: Photos
     agreement: Agreement
@@ -45,6 +53,7 @@ class Entry(Record):
     fp16_headroom: float
     audit: Audit
     raised: FloatFallback | None
+    alternative: Alternative | None = None  # measured beside a mixed file
     points: list[Point]
 
     @property
@@ -65,7 +74,9 @@ class Entry(Record):
             "flags kept": f"{agreement.flags - agreement.flags_lost} of {agreement.flags}",
             "size": f"{self.size_bytes / 1e6:.2f} MB",
             "latency": "not measured" if self.latency_ms is None else f"{self.latency_ms:.2f} ms",
-            "operations": f"{audit.accelerated_share:.0%} fit {audit.accelerator}",
+            "operations": f"{audit.accelerated_share:.0%} fit {audit.accelerator}"
+            if self.unit_share is None
+            else f"{self.unit_share:.0%} ran on this unit",
             "fp16 headroom": f"{self.fp16_headroom:,.{0 if self.fp16_headroom >= 10 else 1}f}×",
             "verdict": self.verdict.upper(),
         }
@@ -83,10 +94,24 @@ class Entry(Record):
                 + (", and more in parity.json" if len(fallback.layers) > 5 else "")
             )
         if self.precision == "mixed":
+            remarks.append(f"under {MIN_INT8_SHARE:.0%} of its multiply-accumulates are in int8: it is no int8 model")
+        if (other := self.alternative) and other.mean_error < self.agreement.mean_error:
+            timed = other.latency_ms and self.latency_ms
+            quicker = other.latency_ms and self.latency_ms and other.latency_ms < 1.1 * self.latency_ms
             remarks.append(
-                f"under {MIN_INT8_SHARE:.0%} of its multiply-accumulates are in int8: it is no int8 model. "
-                "The `mobile` student with an [int8] epoch keeps more"
+                f"`--precision {other.precision}` is {'the better file: as quick, and ' if quicker else ''}more exact "
+                f"(mean error {_small(other.mean_error)}), at {other.size_bytes / 1e6:.2f} MB"
+                + (f" and {other.latency_ms:.2f} ms" if timed else "")
             )
+        if self.raised and not self.raised.trained_for_int8:
+            remarks.append(
+                "`cofida-mobile distill MODEL PHOTOS --out RUN` trains a copy for int8, with no labels. "
+                "`export --model RUN` holds that copy's files to this same model"
+            )
+        if self.audit.not_for_gpu:
+            remarks.append(f"the GPU delegate leaves {', '.join(self.audit.not_for_gpu)} to the CPU")
+        if self.unit_share == 0:
+            remarks.append(f"none of it ran on this unit, so the verdict of {self.runtime} says nothing of the unit")
         if self.fp16_headroom < MIN_FP16_HEADROOM:
             remarks.append("its values come near fp16's limit, and may overflow on a GPU or the Neural Engine")
         if self.simulated:
@@ -101,8 +126,8 @@ class Entry(Record):
                 f"{self.file} on {self.title}: no verdict, because PyTorch flags {flags} of {images} images and "
                 f"{MIN_EACH_SIDE} are needed on each side of the threshold. Give such photos with --data."
             )
-        missed = "; ".join(f"{c.name} is {c.value:.4g}, needs {c.limit}" for c in self.checks if not c.passed)
-        return f"{self.file} on {self.title}: {missed}. First layer that diverges: {self.first_diverging_layer}."
+        layer = f" First layer that diverges: {self.first_diverging_layer}." if self.first_diverging_layer else ""
+        return f"{self.file} on {self.title}: {missed(self.checks)}.{layer}"
 
 
 class Parity(Stored):
@@ -121,7 +146,7 @@ class Parity(Stored):
         ...     print(entry.file, entry.verdict, entry.agreement.mean_error)
     """
 
-    format: int = 2
+    format: int = 3
     reference: str
     positive: tuple[str, ...]
     threshold: float
@@ -133,6 +158,23 @@ class Parity(Stored):
     @property
     def passed(self) -> bool:
         return all(entry.verdict == "pass" for entry in self.entries)
+
+    def grounds(self) -> str:
+        """What the verdict rests on."""
+        weakest = min((entry.photos for entry in self.entries), key=lambda photos: photos.real)
+        if not weakest.real:
+            return f"This rests on {weakest.generated} generated images, and on no real photo."
+        return f"This rests on {weakest.real} real photos" + (
+            f" and {weakest.generated} generated images." if weakest.generated else "."
+        )
+
+    def next_step(self, folder: str) -> str:
+        """In Markdown. `folder` is the export folder, quoted for a shell."""
+        if not self.passed:
+            return "Mend the cause above, or choose another `--precision`, and export again."
+        if any(entry.photos.generated for entry in self.entries):
+            return f"Judge the files on 200 or more of your own photos: `cofida-mobile parity {folder} --data PHOTOS`"
+        return f"Check them on a phone: `cofida-mobile parity {folder} --kit kit`, or `--serve --lan` for its browser"
 
 
 def _small(value: float) -> str:

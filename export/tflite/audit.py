@@ -8,6 +8,15 @@ from ..backend import Audit
 from .flatbuffer import TYPE_NAMES, operation_name, read_model
 from .run import open_interpreter
 
+# What LiteRT's GPU delegate has a parser for (delegates/gpu/common/model_builder.cc), of all that our files may hold.
+GPU_OPERATIONS = frozenset({
+    "ABS", "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "CAST", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D",
+    "DEQUANTIZE", "DIV", "EXP", "FULLY_CONNECTED", "GELU", "HARD_SWISH", "LOGISTIC", "MAXIMUM", "MAX_POOL_2D", "MEAN",
+    "MINIMUM", "MIRROR_PAD", "MUL", "NEG", "PACK", "PAD", "PADV2", "QUANTIZE", "REDUCE_MAX", "RELU", "RELU6",
+    "RESHAPE", "RESIZE_BILINEAR", "RSQRT", "SLICE", "SOFTMAX", "SPLIT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE",
+    "STRIDED_SLICE", "SUB", "SUM", "TANH", "TRANSPOSE",
+})  # fmt: skip
+
 
 def audit(path: Path) -> Audit:
     model = read_model(path)
@@ -30,6 +39,7 @@ def audit(path: Path) -> Audit:
         accelerator="XNNPACK",
         accelerated_share=len(delegated) / len(kinds),
         not_accelerated=tuple(f"{kind} ×{count}" for kind, count in left.items()),
+        not_for_gpu=tuple(sorted({kind.split()[0] for kind in kinds} - GPU_OPERATIONS)),
     )
 
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import interpreter as litert
 
-from cofida_mobile.description import Outputs
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 
-from ..backend import Runtime, Tracer, as_outputs
+from ..backend import FileOutputs, Runtime, Tracer
 from ..info import KEY, ModelInfo
 from ..quiet import quiet
 from .flatbuffer import read_model
@@ -77,13 +76,14 @@ def invoke(interpreter: Any, photo: Pixels) -> None:
 
 def _runtime(name: str, interpreter: Any) -> Runtime:
     image, tensors = interpreter.get_input_details()[0], interpreter.get_output_details()
+    names = ["probabilities", *(tensor["name"] for tensor in tensors[1:])]
 
-    def outputs(pixels: Pixels) -> Outputs:
+    def outputs(pixels: Pixels) -> FileOutputs:
         rows = []
         for photo in pixels:
             interpreter.set_tensor(image["index"], photo[None])
             interpreter.invoke()
             rows.append([interpreter.get_tensor(tensor["index"]) for tensor in tensors])
-        return as_outputs(*map(np.concatenate, zip(*rows, strict=True)))
+        return FileOutputs.named(dict(zip(names, map(np.concatenate, zip(*rows, strict=True)), strict=True)))
 
     return Runtime(name, outputs)

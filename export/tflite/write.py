@@ -13,9 +13,10 @@ from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.quantization.simulation import Int8Plan
 
 from ..backend import tensor_name
-from ..info import KEY, ModelInfo, output_names
+from ..info import KEY, ModelInfo, output_labels
 from ..phone_model import ExportInput, PhoneModel
 from ..quiet import quiet
+from . import metadata
 from .flatbuffer import operation_name
 from .naming import name_tensors
 
@@ -36,20 +37,21 @@ class Writer:
                 PhoneModel(export_input, planar=False), sample_kwargs={"image": image}
             ).model_content()
             expected = {
-                name: value.numpy()
+                name: value.detach().numpy()
                 for name, value in export_input.graph.outputs(export_input.student.normalise(image)).items()
             }
         model = _editable(content)
-        _order_outputs(model, output_names(export_input.student.description))
+        _order_outputs(model, tuple(output_labels(export_input.student.description)))
         self._ranges = name_tensors(model, bytes(content), probes, expected, export_input.student.description.ranges)
         self._float = bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
     def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
         content = self._float if info.precision == "fp32" else self._quantized(plan)
         model = _editable(content)
-        model.buffers.append(schema.BufferT(data=np.frombuffer(info.model_dump_json().encode(), np.uint8)))
-        model.metadata = [*(model.metadata or ()), schema.MetadataT(name=KEY, buffer=len(model.buffers) - 1)]
-        path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+        for name, entry in ((KEY, info.model_dump_json().encode()), (metadata.NAME, metadata.standard_metadata(info))):
+            model.buffers.append(schema.BufferT(data=np.frombuffer(entry, np.uint8)))
+            model.metadata = [*(model.metadata or ()), schema.MetadataT(name=name, buffer=len(model.buffers) - 1)]
+        path.write_bytes(metadata.with_labels(bytes(flatbuffer_utils.convert_object_to_bytearray(model)), info))
 
     def _quantized(self, plan: Int8Plan | None) -> bytes:
         quantizer = Quantizer(self._with_finite_padding() if plan and plan.ranges else bytearray(self._float))

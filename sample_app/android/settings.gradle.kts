@@ -14,4 +14,4 @@ dependencyResolutionManagement {
 }
 
 rootProject.name = "LesionCheck"
-include(":app")
+include(":app", ":cofida")

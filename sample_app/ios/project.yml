@@ -16,11 +16,16 @@ settings:
   configs:
     Debug:
       SWIFT_OPTIMIZATION_LEVEL: -O # unoptimised, the resize takes seconds
+packages:
+  Cofida:
+    path: Cofida
 targets:
   LesionCheck:
     type: application
     platform: iOS
-    sources: [Sources]
+    sources: [App]
+    dependencies:
+      - package: Cofida
     settings:
       base:
         ASSETCATALOG_COMPILER_APPICON_NAME: ""
@@ -29,10 +34,10 @@ targets:
         INFOPLIST_KEY_UIApplicationSceneManifest_Generation: true
         INFOPLIST_KEY_UILaunchScreen_Generation: true
     postCompileScripts:
-      # Copied and not compiled, so that the parity test can hash the very files that the app loads.
-      - name: Copy the model
-        script: rsync -a --delete "$EXPORT_DIR/model.mlpackage/" "$SCRIPT_OUTPUT_FILE_0"
-        outputFiles: ["$(TARGET_BUILD_DIR)/$(UNLOCALIZED_RESOURCES_FOLDER_PATH)/model.mlpackage"]
+      # Once, at build time. A model that is compiled at each start loses Core ML's cache.
+      - name: Compile the model
+        script: xcrun coremlcompiler compile "$EXPORT_DIR/model.mlpackage" "$(dirname "$SCRIPT_OUTPUT_FILE_0")"
+        outputFiles: ["$(TARGET_BUILD_DIR)/$(UNLOCALIZED_RESOURCES_FOLDER_PATH)/model.mlmodelc"]
         basedOnDependencyAnalysis: false
     scheme:
       testTargets: [ParityTests]
@@ -42,7 +47,13 @@ targets:
     sources: [Tests]
     dependencies:
       - target: LesionCheck
+      - package: Cofida
+        link: false # the app links it
     postCompileScripts:
+      - name: Copy the package that the app's model was compiled from, for its hash
+        script: rsync -a --delete "$EXPORT_DIR/model.mlpackage/" "$SCRIPT_OUTPUT_FILE_0"
+        outputFiles: ["$(TARGET_BUILD_DIR)/$(UNLOCALIZED_RESOURCES_FOLDER_PATH)/model.mlpackage"]
+        basedOnDependencyAnalysis: false
       - name: Copy the kit
         script: rsync -a --delete "$KIT_DIR/" "$SCRIPT_OUTPUT_FILE_0"
         outputFiles: ["$(TARGET_BUILD_DIR)/$(UNLOCALIZED_RESOURCES_FOLDER_PATH)/kit"]

@@ -26,12 +26,8 @@ function enqueue(job) {
   });
 }
 
-async function start() {
-  try {
-    classifier = await Classifier.load(await downloadBytes("model.tflite"));
-  } finally {
-    $("loading").hidden = true;
-  }
+export async function start() {
+  classifier = await Classifier.load(await downloadBytes("model.tflite"));
   const { positive, task, identity, precision, camera, terms, size } = classifier.info;
   await classifier.run(new Uint8Array(size * size * 3)); // the first run is the slowest
   for (const place of document.querySelectorAll(".task")) place.textContent = task || positive.join(" or ");
@@ -57,16 +53,16 @@ async function classify(started) {
   const { info } = classifier;
   const pixels = prepare(photo, info.size, framer.box);
   const modelStarted = performance.now();
-  const outputs = await classifier.run(pixels);
+  const { decision, reason, score } = await classifier.run(pixels);
   const modelTime = performance.now() - modelStarted;
-  const { score, flagged, retake } = classifier.decide(outputs);
+  const [retake, flagged] = [decision === "retake", decision === "flagged"];
 
   $("error").hidden = true;
-  $("figures").hidden = $("reading").hidden = Boolean(retake); // the score of such a photo means nothing
+  $("figures").hidden = $("reading").hidden = retake; // the score of such a photo means nothing
   Object.assign($("answer"), { hidden: false, className: `card ${retake ? "retake" : flagged ? "flagged" : ""}` });
   $("decision").textContent = retake ? "Please retake" : flagged ? "Flagged" : "Not flagged";
   $("meaning").textContent = retake
-    ? `${ADVICE[retake]} If it keeps asking, have a doctor look at the spot.`
+    ? `${ADVICE[reason] ?? ""} If it keeps asking, have a doctor look at the spot.`
     : flagged
       ? "At or above the model's threshold. Have a doctor look at it."
       : "Below the model's threshold. That does not mean it is harmless.";
@@ -89,4 +85,3 @@ for (const input of [$("camera"), $("library")]) {
 }
 framer.addEventListener("input", () => $("answer").classList.add("stale"));
 framer.addEventListener("change", () => enqueue(() => classify(performance.now())));
-enqueue(start);

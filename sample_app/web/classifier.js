@@ -1,4 +1,4 @@
-// The exported .tflite file on LiteRT.js: pixels in, probabilities and the retake check out.
+// The exported .tflite file on LiteRT.js: pixels in, the decision out.
 
 import { loadAndCompile, loadLiteRt, supportsFeature, Tensor } from "@litertjs/core";
 import { readInfo } from "./model-info.js";
@@ -45,25 +45,28 @@ export class Classifier {
     return this.#compiled.isFullyAccelerated;
   }
 
-  /** `pixels` is size×size×3 bytes of RGB. Normalisation and softmax are inside the model. */
+  /** `pixels` is size×size×3 bytes of RGB. Resolves to { decision, reason, score, probabilities }. */
   async run(pixels) {
     const input = new Tensor(pixels, [1, this.info.size, this.info.size, 3]);
     let outputs = [];
     try {
       outputs = await this.#compiled.run(input);
-      const probabilities = Array.from(await outputs[0].data());
-      return { probabilities, retake: outputs[1] ? Array.from(await outputs[1].data()) : [1] };
+      const values = await Promise.all(outputs.map(async (tensor) => Array.from(await tensor.data())));
+      return this.#answer(values[0], this.info.retake_reasons?.length ? values[1] : [1], values.at(-1));
     } finally {
       for (const tensor of [input, ...outputs]) tensor.delete();
     }
   }
 
-  /** A retake comes first. Otherwise the positive classes' sum decides against the threshold, never the top class. */
-  decide({ probabilities, retake }) {
-    const { classes, positive, threshold, retake_reasons: reasons = [] } = this.info;
+  #answer(probabilities, retake, oneHot) {
+    const { classes, positive, threshold, decisions, retake_reasons: reasons = [] } = this.info;
     const score = positive.reduce((sum, name) => sum + probabilities[classes.indexOf(name)], 0);
-    // NaN is below every threshold, and would read as "not flagged".
     if (![score, ...retake].every(Number.isFinite)) throw new Error("The model's answer is not a number.");
-    return { score, flagged: score >= threshold, retake: [null, ...reasons][retake.indexOf(Math.max(...retake))] };
+    const reason = top([null, ...reasons], retake);
+    // A file of format 1 or 2 has no output for the decision.
+    const decision = decisions ? top(decisions, oneHot) : reason ? "retake" : score >= threshold ? "flagged" : "not_flagged";
+    return { decision, reason, score, probabilities };
   }
 }
+
+const top = (labels, values) => labels[values.indexOf(Math.max(...values))];

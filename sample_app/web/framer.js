@@ -23,12 +23,13 @@ export class Framer extends EventTarget {
       this.#moveTo((event.clientX - left) / width, (event.clientY - top) / height);
     };
     const rest = () => this.dispatchEvent(new Event("change"));
-    stage.addEventListener("pointerdown", (event) => {
-      stage.setPointerCapture(event.pointerId);
+    // A finger that moves is scrolling the page, so only a tap or a mouse moves the frame.
+    stage.addEventListener("pointermove", (event) => event.pointerType === "mouse" && event.buttons && follow(event));
+    stage.addEventListener("pointerdown", (event) => event.pointerType === "mouse" && stage.setPointerCapture(event.pointerId));
+    stage.addEventListener("click", (event) => {
       follow(event);
+      rest();
     });
-    stage.addEventListener("pointermove", (event) => stage.hasPointerCapture(event.pointerId) && follow(event));
-    stage.addEventListener("lostpointercapture", rest);
     stage.addEventListener("keydown", (event) => {
       if (!(event.key in ARROWS)) return;
       event.preventDefault();

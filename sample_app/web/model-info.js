@@ -1,7 +1,7 @@
 // The classes, threshold, size and retake reasons that travel inside a .tflite file. LiteRT.js cannot read metadata.
 
 const KEY = "cofida_mobile";
-const NEWEST_FORMAT = 2;
+const NEWEST_FORMAT = 3;
 const RESIZE_RULE = "upright, sRGB, alpha on white, whole frame stretched with an antialiased bilinear filter";
 
 // Field numbers in the TFLite schema.
@@ -9,12 +9,15 @@ const MODEL = { buffers: 4, metadata: 6 };
 const METADATA = { name: 0, buffer: 1 };
 const BUFFER = { data: 0 };
 
+/** Its message is meant for the user. */
+export class ModelError extends Error {}
+
 export function readInfo(model) {
   const text = metadata(model, KEY);
-  if (!text) throw new Error("This is not a model that cofida-mobile exported.");
+  if (!text) throw new ModelError("This is not a model that cofida-mobile exported.");
   const info = JSON.parse(text);
-  if (info.format > NEWEST_FORMAT) throw new Error("The model is newer than this app.");
-  if (info.resize !== RESIZE_RULE) throw new Error(`This app cannot prepare photos by the rule “${info.resize}”.`);
+  if (info.format > NEWEST_FORMAT) throw new ModelError("The model is newer than this app.");
+  if (info.resize !== RESIZE_RULE) throw new ModelError(`This app cannot prepare photos by the rule “${info.resize}”.`);
   return info;
 }
 

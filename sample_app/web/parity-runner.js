@@ -28,7 +28,7 @@ export async function runKit(onProgress) {
     onProgress(pixelErrors.length, kit.images.length);
   }
   return {
-    format: 1,
+    format: 2,
     kit: kit.id,
     model: MODEL,
     sha256: bytesToHex(sha256(model)),
@@ -37,8 +37,9 @@ export async function runKit(onProgress) {
     runs: units.map((unit) => ({
       compute_unit: unit.name,
       latency_ms: unit.times.sort((a, b) => a - b)[unit.times.length >> 1],
-      from_pixels: unit.fromPixels,
-      from_files: unit.fromFiles,
+      from_pixels: unit.fromPixels.map((answer) => answer?.probabilities ?? null),
+      from_files: unit.fromFiles.map((answer) => answer?.probabilities ?? null),
+      decisions: unit.fromPixels.map((answer) => answer?.decision ?? null),
     })),
     not_tried: notTried,
     pixel_errors: pixelErrors,
@@ -81,13 +82,10 @@ async function prepareOrNull(file, size) {
 }
 
 function answerOrNull(classifier, pixels) {
-  return classifier.run(pixels).then(
-    (outputs) => outputs.probabilities,
-    (error) => {
-      console.error(error);
-      return null;
-    },
-  );
+  return classifier.run(pixels).catch((error) => {
+    console.error(error);
+    return null;
+  });
 }
 
 function meanDifference(a, b) {

@@ -50,10 +50,10 @@ function card(title, aside, content) {
 
 try {
   const results = await runKit(showProgress);
-  const { verdict, faults, units, photos } = await send(results);
+  const { verdict, faults, units, photos, not_tried: notTried = {} } = await send(results);
   const passed = () => `This browser answers as PyTorch does on ${photos.real + photos.generated} images.`;
   showOutcome(verdict, HEADLINES[verdict], verdict === "pass" ? [passed()] : faults);
-  const skipped = Object.entries(results.not_tried).map(([name, why]) => card(name, "not tried", element("p", {}, why)));
+  const skipped = Object.entries(notTried).map(([name, why]) => card(name, "not tried", element("p", {}, why)));
   $("units").append(...units.map(unitCard), ...skipped);
 } catch (error) {
   showOutcome("inconclusive", "Interrupted", [error.message, "If the command is still waiting, reload this page."]);

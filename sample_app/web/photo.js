@@ -1,12 +1,15 @@
 // File → the model's pixels: upright, sRGB, alpha on white, stretched with an antialiased bilinear filter.
 
+import { turned, withoutWebpOrientation } from "./orientation.js";
+
 const MAX_MEGABYTES = 100;
 
-/** The browser applies the EXIF orientation here, and the colour profile when the photo is drawn. */
+/** Upright. The browser applies the colour profile when the photo is drawn. */
 export async function decode(file) {
   if (file.size > MAX_MEGABYTES * 1e6) throw new Error(`This file is larger than the limit of ${MAX_MEGABYTES} MB.`);
   try {
-    return await createImageBitmap(file);
+    const { content, orientation } = await withoutWebpOrientation(file);
+    return await turned(await createImageBitmap(content), orientation);
   } catch {
     throw new Error("This browser cannot read that file. Use a JPEG, PNG or WebP photo; only Safari reads HEIC.");
   }

@@ -28,11 +28,18 @@ def fit_for_int8(
     photos: TrainingPhotos,
     recipe: Recipe,
     fit: Callable[[Stage, Schedule], None],
+    steps: int | None = None,
 ) -> Student:
-    """The student prepared for int8 on training photos, with quantization-aware training if the recipe has any."""
+    """The student prepared for int8 on training photos, with quantization-aware training if the recipe has any.
+
+    `steps` is the length of an epoch, where that is not one pass over the photos.
+    """
+    student = student.reparameterised()
 
     def quantization_aware_training(work: Preparation) -> None:
-        fit(Int8Stage(work.student, work.graph, student, photos, recipe), recipe.int8)
+        stage = Int8Stage(work.student, work.graph, student, photos, recipe)
+        stage.steps_per_epoch = steps or stage.steps_per_epoch
+        fit(stage, recipe.int8)
 
     count = min(RANGE_PHOTOS, RANGE_PHOTOS * 192**2 // photos.size**2)
     strong = photos.augmented(photos.some(photos.train, count), recipe.strong, np.random.default_rng(recipe.seed))

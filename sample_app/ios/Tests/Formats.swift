@@ -29,9 +29,10 @@ struct Results: Encodable {
         let acceleratedShare: Double?
         let fromPixels: [[Double]?]
         let fromFiles: [[Double]?]
+        let decisions: [String?]
     }
 
-    let format = 1
+    let format = 2
     let runtime = "Core ML"
     let kit: String
     let model: String

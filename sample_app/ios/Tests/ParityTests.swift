@@ -1,3 +1,4 @@
+import Cofida
 import CoreML
 import UIKit
 import XCTest
@@ -27,18 +28,23 @@ final class ParityTests: XCTestCase {
 
     func testEachComputeUnit() async throws {
         let folder = Bundle(for: ParityTests.self).bundleURL.appendingPathComponent("kit")
+        let package = folder.deletingLastPathComponent().appendingPathComponent("model.mlpackage")
         let kit = try Kit.read(from: folder)
         let samples = try kit.images.map { try sample($0, folder: folder, size: kit.size) }
         let system = ProcessInfo.processInfo
         let device = await MainActor.run { UIDevice.current.model }
         var results = Results(
-            kit: kit.id, model: Classifier.package.lastPathComponent, sha256: try packageHash(Classifier.package),
+            kit: kit.id, model: package.lastPathComponent, sha256: try packageHash(package),
             device: "\(device) \(hardware()), \(system.operatingSystemVersionString)",
             simulated: system.environment["SIMULATOR_UDID"] != nil, pixelErrors: samples.map { $0.pixelError })
         XCTAssertEqual(results.sha256, kit.models[results.model], "The kit was written for another model.")
 
-        let compiled = try await Classifier.compile()
+        let compiled = Checker.compiled
         for (name, unit) in units {
+            if results.simulated && unit != .cpuOnly {
+                results.notTried[name] = "A simulator runs the model on the CPU alone."
+                continue
+            }
             // Core ML would quietly use the CPU, and that would pass under another name.
             guard MLComputeDevice.allComputeDevices.contains(where: { isDevice($0, of: unit) }) else {
                 results.notTried[name] = "This device has none."
@@ -65,23 +71,22 @@ final class ParityTests: XCTestCase {
 
     private func runKit(_ classifier: Classifier, named name: String, share: Double?, samples: [Sample]) -> Results.Run {
         var times: [Double] = []
-        func answer(_ pixels: [UInt8]?, _ image: Kit.Image, _ stage: String) -> [Double]? {
+        func answer(_ pixels: [UInt8]?, _ image: Kit.Image, _ stage: String) -> Answer? {
             let started = Date()
-            guard let pixels, let values = try? classifier.probabilities(pixels),
-                values.allSatisfy({ $0.isFinite }), let decision = try? classifier.info.decide(values)
-            else {
+            guard let pixels, let found = try? classifier.run(pixels) else {
                 XCTFail("\(name), \(stage): no answer for \(image.file)")
                 return nil
             }
             times.append(1000 * Date().timeIntervalSince(started))
-            XCTAssert(decision.flagged || !image.mustFlag, "\(name), \(stage): lost the flag on \(image.file)")
-            return values
+            XCTAssert(found.decision != .notFlagged || !image.mustFlag, "\(name), \(stage): lost the flag on \(image.file)")
+            return found
         }
         let fromPixels = samples.map { answer($0.theirs, $0.image, "from pixels") }
         let fromFiles = samples.map { answer($0.ours, $0.image, "from files") }
         return Results.Run(
             computeUnit: name, latencyMs: times.isEmpty ? nil : times.sorted()[times.count / 2],
-            acceleratedShare: share, fromPixels: fromPixels, fromFiles: fromFiles)
+            acceleratedShare: share, fromPixels: fromPixels.map { $0?.probabilities },
+            fromFiles: fromFiles.map { $0?.probabilities }, decisions: fromPixels.map { $0?.decision.rawValue })
     }
 
     /// Of the operations that run anywhere (constants do not), the share that Core ML plans to run on `unit`.

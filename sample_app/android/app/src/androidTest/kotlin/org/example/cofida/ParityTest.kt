@@ -6,6 +6,9 @@ import androidx.test.platform.app.InstrumentationRegistry
 import java.io.File
 import java.security.MessageDigest
 import kotlin.math.abs
+import org.example.cofida.plain.Answer
+import org.example.cofida.plain.Decision
+import org.example.cofida.plain.level
 import org.json.JSONArray
 import org.json.JSONObject
 import org.junit.Assert.assertEquals
@@ -52,7 +55,7 @@ class ParityTest {
             runs.put(classifier.use { runKit(it, unit, samples) })
         }
         val results = JSONObject()
-            .put("format", 1)
+            .put("format", 2)
             .put("kit", kit.getString("id"))
             .put("model", MODEL_FILE)
             .put("sha256", sha256)
@@ -70,23 +73,23 @@ class ParityTest {
 
     private fun runKit(classifier: Classifier, unit: ComputeUnit, samples: List<Sample>): JSONObject {
         val times = mutableListOf<Double>()
-        fun answer(pixels: ByteArray?, sample: Sample, stage: String): JSONArray? {
+        fun answer(pixels: ByteArray?, sample: Sample, stage: String): Answer? {
             val started = System.nanoTime()
-            val values = pixels?.let(classifier::probabilities)
-            if (values == null || !values.all { it.isFinite() }) {
-                problems.add("$unit, $stage: no answer for ${sample.file}")
-                return null
-            }
+            val answer = pixels?.let { runCatching { classifier.run(it) }.getOrNull() }
             times.add((System.nanoTime() - started) / 1e6)
-            if (sample.mustFlag && !classifier.info.decide(values).flagged) {
+            if (answer == null) problems.add("$unit, $stage: no answer for ${sample.file}")
+            if (sample.mustFlag && answer?.decision == Decision.NOT_FLAGGED) {
                 problems.add("$unit, $stage: lost the flag on ${sample.file}")
             }
-            return JSONArray(values.map { it.toDouble() })
+            return answer
         }
+        fun rows(answers: List<Answer?>) = JSONArray(answers.map { it?.probabilities?.map(Float::toDouble)?.let { row -> JSONArray(row) } })
+        val fromPixels = samples.map { answer(it.theirs, it, "from pixels") }
         return JSONObject()
             .put("compute_unit", unit.name)
-            .put("from_pixels", JSONArray(samples.map { answer(it.theirs, it, "from pixels") }))
-            .put("from_files", JSONArray(samples.map { answer(it.ours, it, "from files") }))
+            .put("from_pixels", rows(fromPixels))
+            .put("from_files", rows(samples.map { answer(it.ours, it, "from files") }))
+            .put("decisions", JSONArray(fromPixels.map { it?.decision?.name?.lowercase() }))
             .putOpt("latency_ms", times.sorted().getOrNull(times.size / 2))
     }
 

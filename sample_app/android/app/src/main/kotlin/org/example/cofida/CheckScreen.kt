@@ -26,12 +26,13 @@ import androidx.compose.ui.graphics.asImageBitmap
 import androidx.compose.ui.res.stringResource
 import androidx.compose.ui.unit.dp
 import androidx.lifecycle.viewmodel.compose.viewModel
+import org.example.cofida.plain.Decision
 
 @Composable
 fun CheckScreen(model: CheckViewModel = viewModel()) {
     val camera = rememberLauncherForActivityResult(TakePicture()) { taken -> if (taken) model.classify(model.cameraUri) }
     val library = rememberLauncherForActivityResult(PickVisualMedia()) { uri -> if (uri != null) model.classify(uri) }
-    val (info, answer, problem, busy) = model.state
+    val (info, checked, problem, busy) = model.state
 
     Column(
         modifier = Modifier.safeDrawingPadding().verticalScroll(rememberScrollState()).padding(16.dp),
@@ -44,7 +45,7 @@ fun CheckScreen(model: CheckViewModel = viewModel()) {
             Text(stringResource(R.string.notice, info.task))
             if (!info.thresholdVerified) Text(stringResource(R.string.unverified))
             if (info.retakeReasons.isEmpty()) Text(stringResource(R.string.unchecked))
-            if (answer != null) AnswerView(answer, info)
+            if (checked != null) AnswerView(checked, info)
             Row(horizontalArrangement = Arrangement.spacedBy(12.dp)) {
                 Button(onClick = { camera.launch(model.cameraUri) }, enabled = !busy) {
                     Text(stringResource(R.string.take))
@@ -60,11 +61,12 @@ fun CheckScreen(model: CheckViewModel = viewModel()) {
 }
 
 @Composable
-private fun AnswerView(answer: Answer, info: ModelInfo) {
-    val (score, flagged, retake) = answer.decision
-    Image(answer.photo.asImageBitmap(), stringResource(R.string.your_photo), Modifier.fillMaxWidth().height(260.dp))
-    if (retake != null) {
-        val advice = when (retake) {
+private fun AnswerView(checked: Checked, info: ModelInfo) {
+    val (photo, answer, milliseconds) = checked
+    val flagged = answer.decision == Decision.FLAGGED
+    Image(photo.asImageBitmap(), stringResource(R.string.your_photo), Modifier.fillMaxWidth().height(260.dp))
+    if (answer.decision == Decision.RETAKE) {
+        val advice = when (answer.reason) {
             "too_far" -> R.string.too_far
             "blurred" -> R.string.blurred
             "glare" -> R.string.glare
@@ -79,5 +81,5 @@ private fun AnswerView(answer: Answer, info: ModelInfo) {
         color = if (flagged) MaterialTheme.colorScheme.error else Color.Unspecified,
         style = MaterialTheme.typography.titleLarge,
     )
-    Text(stringResource(R.string.figures, 100 * score, info.task, 100 * info.threshold, answer.milliseconds))
+    Text(stringResource(R.string.figures, 100 * answer.score, info.task, 100 * info.threshold, milliseconds))
 }

@@ -15,12 +15,13 @@ import java.util.concurrent.Executors
 import kotlinx.coroutines.asCoroutineDispatcher
 import kotlinx.coroutines.launch
 import kotlinx.coroutines.withContext
+import org.example.cofida.plain.Answer
 
-data class Answer(val photo: Bitmap, val decision: Decision, val milliseconds: Long)
+data class Checked(val photo: Bitmap, val answer: Answer, val milliseconds: Long)
 
 data class CheckState(
     val info: ModelInfo? = null,
-    val answer: Answer? = null,
+    val checked: Checked? = null,
     val problem: String? = null,
     val busy: Boolean = true,
 )
@@ -45,14 +46,11 @@ class CheckViewModel(private val app: Application) : AndroidViewModel(app) {
         val stream = checkNotNull(app.contentResolver.openInputStream(uri)) { "This photo could not be read." }
         val file = stream.use { it.readBytes() }
         cameraFile.delete() // no photo is kept
-        val size = model.info.size
-        val photo = decodePhoto(file, size)
-        val pixels = preparePhoto(photo, size)
-        val decision = model.info.decide(model.run(pixels))
-        Answer(photo, decision, SystemClock.elapsedRealtime() - started)
+        val photo = decodePhoto(file, model.info.size)
+        Checked(photo, model.classify(photo), SystemClock.elapsedRealtime() - started)
     }
 
-    private fun work(job: (Classifier) -> Answer?) {
+    private fun work(job: (Classifier) -> Checked?) {
         val info = state.info
         state = CheckState(info)
         viewModelScope.launch {

@@ -1,4 +1,4 @@
-package org.example.cofida
+package org.example.cofida.plain
 
 import java.nio.ByteBuffer
 import java.nio.ByteOrder

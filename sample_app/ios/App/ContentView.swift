@@ -1,3 +1,4 @@
+import Cofida
 import PhotosUI
 import SwiftUI
 
@@ -5,7 +6,7 @@ import SwiftUI
 struct ContentView: View {
     @State private var checker = Checker()
     @State private var info: ModelInfo?
-    @State private var answer: Answer?
+    @State private var checked: Checked?
     @State private var problem: String?
     @State private var picked: PhotosPickerItem?
     @State private var showsCamera = false
@@ -16,7 +17,7 @@ struct ContentView: View {
             List {
                 if let info { notice(info) }
                 if let problem { Text(problem).foregroundStyle(.red) }
-                if let answer { AnswerView(answer: answer) }
+                if let checked { AnswerView(checked: checked) }
                 if busy { ProgressView() }
                 // One photo at a time, so that an answer can never belong to an earlier one.
                 buttons.disabled(busy || info == nil)
@@ -53,9 +54,9 @@ struct ContentView: View {
     private func notice(_ info: ModelInfo) -> some View {
         Section {
             Text("This is not a diagnosis.").bold()
-            Text("It looks only for \(info.flags), and can miss it. No other disease is flagged.")
-            if info.retakeReasons?.isEmpty != false { Text("This model cannot tell a bad photo from a good one.") }
-            if info.thresholdVerified != true {
+            Text("It looks only for \(info.task), and can miss it. No other disease is flagged.")
+            if info.retakeReasons.isEmpty { Text("This model cannot tell a bad photo from a good one.") }
+            if !info.thresholdVerified {
                 Text("This model's threshold was not verified on photos like these.")
             }
         }
@@ -65,13 +66,13 @@ struct ContentView: View {
         Task {
             await work {
                 guard let file = try await read() else { throw Failure("This photo could not be read.") }
-                answer = try await checker.check(file)
+                checked = try await checker.check(file)
             }
         }
     }
 
     private func work(_ job: @MainActor () async throws -> Void) async {
-        answer = nil
+        checked = nil
         problem = nil
         busy = true
         defer { busy = false }

@@ -1,9 +1,12 @@
 package org.example.cofida
 
 import android.content.Context
+import android.graphics.Bitmap
 import java.io.Closeable
 import java.nio.ByteBuffer
 import java.nio.ByteOrder
+import org.example.cofida.plain.Answer
+import org.example.cofida.plain.answerOf
 import org.tensorflow.lite.Interpreter
 import org.tensorflow.lite.gpu.GpuDelegate
 import org.tensorflow.lite.gpu.GpuDelegateFactory
@@ -14,9 +17,9 @@ enum class ComputeUnit { CPU, GPU }
 
 fun Context.readModel(): ByteArray = assets.open(MODEL_FILE).use { it.readBytes() }
 
-/** The exported file on LiteRT: pixels in, [Outputs] out. On the GPU, use it only on the thread that made it. */
+/** The exported file on LiteRT: pixels in, an [Answer] out. On the GPU, use it only on the thread that made it. */
 class Classifier(model: ByteArray, unit: ComputeUnit = ComputeUnit.CPU) : Closeable {
-    val info = readModelInfo(model)
+    val info = ModelInfo(model)
 
     private val gpu = when (unit) {
         ComputeUnit.CPU -> null
@@ -24,14 +27,15 @@ class Classifier(model: ByteArray, unit: ComputeUnit = ComputeUnit.CPU) : Closea
     }
     private val interpreter = Interpreter(direct(model), Interpreter.Options().apply { gpu?.let { addDelegate(it) } })
 
-    /** [pixels] is size×size×3 bytes of RGB. Normalisation and softmax are inside the model. */
-    fun run(pixels: ByteArray): Outputs {
+    /** [pixels] is size×size×3 bytes of RGB. Normalisation and the decision are inside the model. */
+    fun run(pixels: ByteArray): Answer {
         val outputs = List(interpreter.outputTensorCount) { arrayOf(FloatArray(interpreter.getOutputTensor(it).numElements())) }
         interpreter.runForMultipleInputsOutputs(arrayOf(direct(pixels)), outputs.indices.associateWith { outputs[it] })
-        return Outputs(outputs[0][0], outputs.getOrNull(1)?.get(0) ?: floatArrayOf(1f))
+        return answerOf(outputs.map { it[0] }, info.classes, info.positive, info.retakeReasons)
     }
 
-    fun probabilities(pixels: ByteArray): FloatArray = run(pixels).probabilities
+    /** For a photo from [decodePhoto]. */
+    fun classify(photo: Bitmap): Answer = run(preparePhoto(photo, info.size))
 
     override fun close() {
         interpreter.close()

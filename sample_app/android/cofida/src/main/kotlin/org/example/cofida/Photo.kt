@@ -6,6 +6,7 @@ import android.graphics.Color
 import android.graphics.ColorSpace
 import android.graphics.ImageDecoder
 import java.nio.ByteBuffer
+import org.example.cofida.plain.stretch
 
 /** Upright and sRGB, and halved for as long as both sides keep twice the model's size. */
 fun decodePhoto(file: ByteArray, size: Int): Bitmap =

@@ -3,9 +3,9 @@ import Foundation
 import ImageIO
 
 /// File → the model's pixels: upright, sRGB, alpha on white, stretched with an antialiased bilinear filter.
-enum Photo {
+public enum Photo {
     /// Upright, and halved for as long as both sides keep twice the model's size.
-    static func decode(_ file: Data, size: Int) throws -> CGImage {
+    public static func decode(_ file: Data, size: Int) throws -> CGImage {
         let unreadable = Failure("This file is not a photo, or it is damaged.")
         guard let source = CGImageSourceCreateWithData(file as CFData, nil),
             let properties = CGImageSourceCopyPropertiesAtIndex(source, 0, nil) as? [CFString: Any],
@@ -28,7 +28,7 @@ enum Photo {
     }
 
     /// size×size×3 bytes of RGB.
-    static func prepare(_ image: CGImage, size: Int) throws -> [UInt8] {
+    public static func prepare(_ image: CGImage, size: Int) throws -> [UInt8] {
         let width = image.width
         let height = image.height
         var rgbx = [UInt8](repeating: 255, count: width * height * 4)  // white, for what is transparent

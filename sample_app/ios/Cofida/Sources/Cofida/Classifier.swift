@@ -1,45 +1,48 @@
+import CoreGraphics
 import CoreML
 import CoreVideo
 
-/// The exported package on Core ML: pixels in, `Outputs` out. Vision is not used, as it resizes in its own way.
-struct Classifier {
-    static let package = Bundle.main.bundleURL.appendingPathComponent("model.mlpackage")
-
-    let info: ModelInfo
+/// The exported model on Core ML: a photo in, an `Answer` out. Vision is not used, as it resizes in its own way.
+public struct Classifier {
+    public let info: ModelInfo
     private let model: MLModel
 
-    /// Returns where the compiled model lies, which is a temporary place.
-    static func compile() async throws -> URL {
-        try await MLModel.compileModel(at: package)
-    }
-
-    static func configuration(for units: MLComputeUnits) -> MLModelConfiguration {
+    public static func configuration(for units: MLComputeUnits) -> MLModelConfiguration {
         let configuration = MLModelConfiguration()
         configuration.computeUnits = units
         return configuration
     }
 
-    /// The default is one of the choices that the parity test covers; `.all` is not.
-    init(compiled: URL, units: MLComputeUnits = .cpuAndNeuralEngine) async throws {
+    /// `compiled` is the model.mlmodelc in the app's bundle. Compiled at build time, it keeps Core ML's cache.
+    /// The default `units` is one of the choices that the parity test covers; `.all` is not.
+    public init(compiled: URL, units: MLComputeUnits = .cpuAndNeuralEngine) async throws {
         let model = try await MLModel.load(contentsOf: compiled, configuration: Classifier.configuration(for: units))
         self.info = try ModelInfo.read(from: model)
         self.model = model
     }
 
-    /// `pixels` is size×size×3 bytes of RGB. Normalisation and softmax are inside the model.
-    func run(_ pixels: [UInt8]) throws -> Outputs {
-        let image = MLFeatureValue(pixelBuffer: try pixelBuffer(pixels))
-        let output = try model.prediction(from: MLDictionaryFeatureProvider(dictionary: ["image": image]))
-        func values(_ name: String) -> [Double]? {
-            guard let array = output.featureValue(for: name)?.multiArrayValue else { return nil }
-            return (0..<array.count).map { array[$0].doubleValue }
-        }
-        guard let probabilities = values("probabilities") else { throw Failure("The model gave no probabilities.") }
-        return Outputs(probabilities: probabilities, retake: values("retake") ?? [1])
+    /// For a photo from `Photo.decode`.
+    public func classify(_ photo: CGImage) throws -> Answer {
+        try run(Photo.prepare(photo, size: info.size))
     }
 
-    func probabilities(_ pixels: [UInt8]) throws -> [Double] {
-        try run(pixels).probabilities
+    /// `pixels` is size×size×3 bytes of RGB. Normalisation and the decision are inside the model.
+    public func run(_ pixels: [UInt8]) throws -> Answer {
+        let image = MLFeatureValue(pixelBuffer: try pixelBuffer(pixels))
+        let output = try model.prediction(from: MLDictionaryFeatureProvider(dictionary: ["image": image]))
+        func values(_ name: String) -> [Double] {
+            guard let array = output.featureValue(for: name)?.multiArrayValue else { return [] }
+            return (0..<array.count).map { array[$0].doubleValue }
+        }
+        let (probabilities, retake) = (values("probabilities"), values("retake"))
+        guard let label = output.featureValue(for: "decision")?.stringValue, let decision = Decision(rawValue: label),
+            !probabilities.isEmpty, (probabilities + retake).allSatisfy({ $0.isFinite })
+        else { throw Failure("The model's answer is not a number.") }
+        let likeliest = retake.indices.max { retake[$0] < retake[$1] } ?? 0
+        let score = zip(info.classes, probabilities).filter { info.positive.contains($0.0) }.map { $0.1 }.reduce(0, +)
+        return Answer(
+            decision: decision, reason: likeliest > 0 ? info.retakeReasons[likeliest - 1] : nil, score: score,
+            probabilities: probabilities)
     }
 
     /// Core ML takes BGRA buffers, and itself hands the model RGB.

@@ -1,4 +1,4 @@
-package org.example.cofida
+package org.example.cofida.plain
 
 import kotlin.math.abs
 import kotlin.math.roundToInt
