@@ -76,7 +76,8 @@ def export(family: str, folder: Path) -> None:
         to_csv({"path": [s.path.resolve() for s in VALIDATION[:EXPORT_PHOTOS]]})
     )
     model = classifier(FAMILIES[family], folder / "model.safetensors")
-    for target, precisions in (("coreml", ["fp16", "fp32"]), ("tflite", ["int8", "fp16"])):
+    int8 = [] if FAMILIES[family] in UNTRAINED else ["int8"]  # random weights would say nothing of its error
+    for target, precisions in (("coreml", ["fp16", "fp32"]), ("tflite", [*int8, "fp16", "fp32"])):
         for precision in precisions:
             start = time.perf_counter()
             try:

@@ -1,55 +1,84 @@
-"""Does contrastive pre-training make a student more robust? Two short runs that differ only in their start.
+"""Does contrastive pre-training make a student more robust to corruptions that no training saw?
 
 python benchmarks/pretraining.py FOLDER   # the runs go there, and resume
+
+Short runs on MILK10k's clinical photos, which differ only in their start. It also pre-trains the starter, for
+`real_phones.py table`.
 """
 
+import csv
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
-from common import clinical, data_folder, print_table, with_interval
+from common import clinical, pixels_of, print_table, with_interval
 
 from cofida_mobile import api
 from cofida_mobile.evaluation.metrics import auroc
-from cofida_mobile.evaluation.robustness import STRENGTHS, classify_degraded
-from cofida_mobile.inference.classifier import classify
 
-SHORT = """
+SIZE, PHOTOS = 96, 1500
+SHORT = f"""
+image_size = {SIZE}
 [teacher]
 backbone = "mobilenetv4_conv_small.e2400_r224_in1k"
 epochs = 2
 [student]
 epochs = 1
+teacher_turns = 1
 [int8]
 epochs = 0
+[pretrain]
+epochs = 1
 """
+RIM = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, SIZE)] * 2))[..., None] / 2**0.5
+CORRUPTIONS = {
+    "JPEG at quality 10": lambda p: cv2.imdecode(cv2.imencode(".jpg", p, [cv2.IMWRITE_JPEG_QUALITY, 10])[1], 1),
+    "pixelation": lambda p: p[1::3, 1::3].repeat(3, axis=0).repeat(3, axis=1),
+    "vignetting": lambda p: (p * (1 - 0.8 * RIM**2)).astype(np.uint8),
+    "colour fringes": lambda p: np.dstack([np.roll(p[..., channel], 2 * channel - 2, axis=1) for channel in range(3)]),
+    "eight levels": lambda p: p // 32 * 32 + 16,
+}
+
+
+def table_of(samples: list, path: Path) -> Path:
+    with path.open("w", newline="") as file:
+        rows = ((s.path, s.label, s.group, s.split) for s in samples)
+        csv.writer(file).writerows([("path", "label", "group", "split"), *rows])
+    return path
 
 
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    train, validation, test = clinical("train", "val", "test")
+    data = table_of([*train[:PHOTOS], *validation], folder / "photos.csv")
     (recipe := folder / "short.toml").write_text(SHORT)
-    data, (photos,) = data_folder("milk10k"), clinical("test")
-    if not (folder / "pretrain/backbone.safetensors").exists():
-        api.pretrain(data, folder / "pretrain", recipe=recipe)
-    scores = {}
-    for name, start in (("plain", None), ("pre-trained", folder / "pretrain")):
+    (rebuilding := folder / "rebuilding.toml").write_text(SHORT + "reconstruction_weight = 1.0\n")
+    if not (folder / "starter/backbone.safetensors").exists():
+        api.pretrain(table_of(train[:480], folder / "few.csv"), folder / "starter", recipe=recipe, model="starter")
+    clean, scores = pixels_of([s.path for s in test], SIZE), {}
+    for name, settings in (("plain", None), ("pre-trained", recipe), ("with reconstruction", rebuilding)):
+        start = settings and folder / f"{name} start"
+        if start and not (start / "backbone.safetensors").exists():
+            api.pretrain(data, start, recipe=settings)
         if not (folder / name / "student.safetensors").exists():
             api.train(data, folder / name, recipe=recipe, start=start)
         model = api.load_model(folder / name)
-        answers = {("clean", 0): classify(model, photos), **classify_degraded(model, photos)}
-        scores[name] = {key: found.probabilities[:, 1] for key, found in answers.items()}
-    melanoma, lesions = np.array([s.label == "melanoma" for s in photos]), [s.group for s in photos]
+        views = [clean, *(np.stack([corrupt(photo) for photo in clean]) for corrupt in CORRUPTIONS.values())]
+        scores[name] = [model.probabilities(view)[:, 1] for view in views]
+    melanoma, lesions = np.array([s.label == "melanoma" for s in test]), [s.group for s in test]
 
-    def lost(name: str, kinds: list[str], weights: np.ndarray) -> float:
-        figures = {key: auroc(melanoma, found, weights) for key, found in scores[name].items()}
-        return figures["clean", 0] - np.mean([value for (kind, _), value in figures.items() if kind in kinds])
+    def area(name: str, views: slice, weights: np.ndarray) -> float:
+        return np.mean([auroc(melanoma, found, weights) for found in scores[name][views]])
 
-    def row(title: str, kinds: list[str]) -> list[str]:
-        return [title, *(with_interval(lambda w, name=name: lost(name, kinds, w), lesions) for name in scores)]
+    def row(name: str) -> list[str]:
+        figures = (with_interval(lambda w, v=views: area(name, v, w), lesions) for views in (slice(1), slice(1, None)))
+        gain = with_interval(
+            lambda w: area(name, slice(1, None), w) - area("plain", slice(1, None), w), lesions, "+.3f"
+        )
+        return [name, *figures, gain]
 
-    clean = [with_interval(lambda w, s=s: auroc(melanoma, s["clean", 0], w), lesions) for s in scores.values()]
-    rows = [row(f"lost to {kind}", [kind]) for kind in STRENGTHS]
-    print_table(["AUROC", *scores], [["clean", *clean], *rows, row("lost to all five", list(STRENGTHS))])
+    print_table(["start", "AUROC, clean", "corrupted", "corrupted, above plain"], map(row, scores))
 
 
 if __name__ == "__main__":

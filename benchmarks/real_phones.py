@@ -1,7 +1,7 @@
 """Tuning on labels: PAD-UFES-20's six diagnoses, in three folds by patient, and what is forgotten of MILK10k.
 
 python benchmarks/real_phones.py curve
-python benchmarks/real_phones.py table PRETRAIN_RUN   # of `pretrain milk10k --model starter`
+python benchmarks/real_phones.py table FOLDER/starter   # which pretraining.py leaves in FOLDER
 """
 
 import copy
@@ -28,9 +28,11 @@ from cofida_mobile.data.history import History
 from cofida_mobile.models import Student
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.photos import TrainingPhotos
+from cofida_mobile.training.pretraining import Pretrained
 from cofida_mobile.training.run_folder import RunFolder
 
 FINE_TUNING = {"beta1": 0, "beta2": 0, "augment": False, "batch_size": 16}
+PAPER = load_recipe("paper").tune.model_dump(exclude={"steps", "batch_size", "class_balance"})
 STARTER = api.load_model()
 MODEL, SIZE = STARTER.description, STARTER.description.preprocessing.size
 
@@ -129,6 +131,38 @@ def curve(bench: Bench, counts: list[int]) -> None:
     bench.table(rows(), "the head alone")
 
 
+def table(bench: Bench, pretrained: Pretrained) -> None:
+    """The paper's rows, and then each of its parts by itself. One fold, with all its 464 labels."""
+    bench.folds = bench.folds[:1]
+    ((pool, test),) = bench.folds
+    methods = {
+        "fine-tuning": (FINE_TUNING, False, None),
+        "with random augmentation": (FINE_TUNING | {"augment": True}, False, None),
+        "contrastive pre-training": (FINE_TUNING, False, pretrained),
+        "guided-tuning": (PAPER, True, None),
+        "both": (PAPER, True, pretrained),
+        "guided-tuning, first order": (PAPER | {"second_order": False}, True, None),
+        "guided-tuning, no inner step": (PAPER | {"inner_step": 0}, True, None),
+    }
+    truth, patients = bench.truth.classes[test], bench.truth.groups[test]
+    found = {"no tuning": STARTER.student, "the head alone": bench.by_method(pool, None)}
+    found = {name: probabilities(student, bench.pixels[test]).argmax(axis=1) for name, student in found.items()}
+
+    def f1(name: str, weights: np.ndarray) -> float:
+        return f1_score(truth, found[name], labels=np.unique(truth), average="macro", sample_weight=weights)
+
+    def row(name: str) -> list[str]:
+        if name in methods:
+            found[name] = probabilities(bench.by_method(pool, *methods[name]), bench.pixels[test]).argmax(axis=1)
+        gain = with_interval(lambda w: f1(name, w) - f1("the head alone", w), patients, "+.3f")
+        return [name, f"{np.mean(found[name] == truth):.3f}", with_interval(lambda w: f1(name, w), patients), gain]
+
+    print_table(["method", "accuracy", "macro F1", "above the head alone"], map(row, [*found, *methods]))
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        curve(Bench(Path(temporary)), [int(count) for count in sys.argv[2:]] or [50, 150, 450])
+        if sys.argv[1] == "table":
+            table(Bench(Path(temporary)), Pretrained.load(Path(sys.argv[2], "backbone.safetensors")))
+        else:
+            curve(Bench(Path(temporary)), [int(count) for count in sys.argv[2:]] or [50, 150, 450])

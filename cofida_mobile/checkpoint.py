@@ -34,6 +34,7 @@ class Checkpoint:
     path: Path
     identity: str
     network: Network
+    simulated = False
 
     @property
     def description(self) -> Description:

@@ -20,6 +20,14 @@ class ParityFailedError(CheckFailedError):
         self.parity = parity
 
 
+class ReleaseRefusedError(CheckFailedError):
+    """A model failed the release gate, or there were too few cases to tell. `release` holds the measurements."""
+
+    def __init__(self, message: str, release: Any) -> None:
+        super().__init__(message)
+        self.release = release
+
+
 class UnreadablePhotosError(InputError):
     """Some photos could not be read. `predictions` holds the results for the others."""
 

@@ -16,6 +16,10 @@ class Exported:
     description: Description
     runtime: Runtime
 
+    @property
+    def simulated(self) -> bool:
+        return self.runtime.simulated
+
     def outputs(self, pixels: Pixels, concepts: object = None) -> Outputs:
         return self.runtime.outputs(pixels).grounds
 

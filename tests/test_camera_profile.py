@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from cofida_mobile.calibration.profile import Profile
 from cofida_mobile.calibration.transforms import camera_transform
 from cofida_mobile.data import read_data
 from cofida_mobile.errors import InputError
+from cofida_mobile.imaging.degradations import degrade
 from cofida_mobile.imaging.domains import DomainStatistics
 from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.imaging.photos import read_photo
@@ -72,6 +74,31 @@ def test_other_photos_of_one_camera_are_no_new_camera_and_a_sharper_one_gets_no_
     sharp = [cv2.addWeighted(photo, 2, cv2.GaussianBlur(photo, (0, 0), 1), -1, 0) for photo in others]
     optics = profile_of(sharp, reference).optics
     assert optics == Optics(kind="sharpening", sharpening=optics.sharpening, noise=optics.noise)
+
+
+def test_the_largest_difference_comes_first_in_words_and_a_tables_end_is_no_measurement(sets):
+    source, reference, _ = sets
+    random = np.random.default_rng(0)
+
+    def look(change):
+        return profile_of([change(photo) for photo in source], reference).look()
+
+    assert re.search(r"photos are bluer by 1[3-6] CIELAB", look(lambda photo: shifted(photo, (0, 0, -15))))
+    assert "noisier by" in look(lambda photo: degrade(photo, "noise", 9, random))
+    assert "sharpened by" in look(lambda photo: degrade(photo, "sharpening", 1.5, random))
+    assert "by over " in look(lambda photo: degrade(photo, "noise", 40, random))
+
+
+def test_a_distance_whose_interval_holds_the_limit_is_undecided(sets):
+    _, reference, others = sets
+    profile = profile_of(others[:50], reference)
+    for bounds, said in (((1.6, 2.4), "undecided"), ((2.1, 3), "another camera"), ((0, 1.9), "Other patients")):
+        assert said in profile.changed(intervals={"distance": bounds}).conclusion()
+
+
+def test_flips_run_at_their_stated_chance(sets):
+    source, reference, _ = sets
+    assert [step.p for step in camera_transform(profile_of(source[:20], reference)).transforms[:3]] == [0.5] * 3
 
 
 def write_photos(folder, photos, model=None, prefix="secret"):
@@ -141,7 +168,7 @@ def test_files_straight_off_phones(run, real_data, tmp_path, capfd):
     assert "iPhone 13 Pro Max" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("content", ["", "[]", '{"format": 1}', '{"format": 2}'])
+@pytest.mark.parametrize("content", ["", "[]", '{"format": 1}', '{"format": 3}'])
 def test_a_damaged_profile_is_named(tmp_path, content):
     (path := tmp_path / "broken.json").write_text(content)
     with pytest.raises(InputError, match=r"broken\.json"):

@@ -76,7 +76,8 @@ def test_a_kit_holds_files_their_pixels_and_the_reference(folder, kit):
     described, pixels = manifest(kit), read_pixels(kit)
     images = described["images"]
     assert described["models"] == {name: sha256(folder / name) for name in ("model.mlpackage", "model.tflite")}
-    assert len(images) == 200
+    assert len(images) == 210
+    assert {image["decision"] for image in images} >= {"retake", "flagged"}
     assert not any(image["real"] for image in images)
     assert any(image["must_flag"] for image in images)
     reference = api.load_model(folder / "reference.safetensors").probabilities(pixels)
@@ -139,7 +140,7 @@ def test_right_results_pass_and_are_recorded(command, folder, results, saved):
         assert said in done.out
     assert "\x1b" not in done.out
     (record,) = (folder / "devices").glob("verdict-*-phone-2j.json")
-    assert json.loads(record.read_text())["photos"] == {"real": 0, "generated": 200}
+    assert json.loads(record.read_text())["photos"] == {"real": 0, "generated": 210}
 
 
 def test_core_ml_results_are_judged_against_the_packages_hash(folder, results, saved):
@@ -168,6 +169,15 @@ def test_the_fault_is_put_in_its_place(folder, results, saved, wrong_stages, pix
     assert (folder / "model.tflite").is_file()
 
 
+def test_a_devices_decisions_are_judged(folder, kit, results, saved):
+    (run,) = results["runs"]
+    run["decisions"] = [image["decision"] or "flagged" for image in manifest(kit)["images"]]
+    assert api.parity_results(folder, saved(results)).verdict == "pass"
+    run["decisions"] = [decision.replace("retake", "not_flagged") for decision in run["decisions"]]
+    with pytest.raises(ParityFailedError, match="clear decisions changed"):
+        api.parity_results(folder, saved(results))
+
+
 @pytest.mark.parametrize("answer", [[float("nan"), 0.5], [0.5, None], None, [], [0.5], [1e308, 1e308]])
 def test_one_answer_that_is_no_number_fails(command, folder, results, saved, answer):
     results["runs"][0]["from_pixels"][5] = answer
@@ -185,7 +195,7 @@ def test_one_answer_that_is_no_number_fails(command, folder, results, saved, ans
         (lambda results: results.update(kit="0" * 16), "was not written from"),
         (lambda results: results.update(kit="../parity"), "was not written from"),
         (lambda results: results.update(runs=[], not_tried={"CPU": "no memory"}), "CPU: no memory"),
-        (lambda results: results["runs"][0]["from_pixels"].pop(), "199 entries for 200"),
+        (lambda results: results["runs"][0]["from_pixels"].pop(), "209 entries for 210"),
         (lambda results: results["runs"][0].pop("from_files"), "from_files has 0 entries"),
         (lambda results: results.pop("pixel_errors"), "pixel_errors has 0 entries"),
     ],
@@ -205,7 +215,7 @@ def test_a_model_with_another_threshold_inside_fails(folder, results, saved, tmp
 
 @pytest.mark.parametrize(
     ("content", "said"),
-    [("{", "damaged"), ('{"format": 1}', "kit: Field required"), ('{"format": 2}', "newer"), (None, "8 MB")],
+    [("{", "damaged"), ('{"format": 1}', "kit: Field required"), ('{"format": 3}', "newer"), (None, "8 MB")],
 )
 def test_a_file_that_holds_no_results_is_bad_input(command, folder, tmp_path, content, said):
     (tmp_path / "r.json").write_text(content or " " * (MAX_BYTES + 1))

@@ -1,7 +1,9 @@
 """Each equation of CoFiDA-M, against a value worked out by hand or in plain Python."""
 
 from math import exp, log
+from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from torch import nn, tensor
 
 from cofida_mobile.description import Architecture, Description, Preprocessing, Task
+from cofida_mobile.imaging.augment import augment
 from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Output, Student, Teacher
 from cofida_mobile.models.concepts import ConceptEmbedding
@@ -18,8 +21,10 @@ from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training import losses
 from cofida_mobile.training.hardware import FastDepthwise
 from cofida_mobile.training.loop import learning_rate
+from cofida_mobile.training.photos import Batch
+from cofida_mobile.training.stages.distillation import DistillationStage
 from cofida_mobile.training.stages.learner import moving_average
-from cofida_mobile.training.stages.teacher import consistency
+from cofida_mobile.training.stages.teacher import TeacherStage, Views, consistency
 
 PAPER = load_recipe("paper")
 
@@ -157,3 +162,56 @@ def test_shards_keep_the_order_and_the_callers_threads(threads):
         torch.set_num_threads(1)
     assert result.tolist() == (rows * rows[::-1]).tolist() and not result.requires_grad
     assert min(seen) == max(1, threads // 4)
+
+
+def stage_photos():
+    """What a stage reads of its photos before the first batch: two of each domain, labelled on the source alone."""
+    everyone = np.ones(4, bool)
+    return SimpleNamespace(
+        train=everyone,
+        labelled=np.array([True, True, False, False]),
+        domains=np.array(["source", "source", "target", "target"]),
+        concepts=np.zeros((4, 0)),
+        diagnosis_names=[],
+    )
+
+
+def batch_of(classes):
+    nothing = torch.zeros(len(classes))
+    return Batch(torch.zeros(len(classes), 32, 32, 3), tensor(classes), nothing, torch.zeros(len(classes), 0), nothing)
+
+
+@pytest.mark.parametrize(("progress", "ramp"), [(0.03, 0), (0.13, 0.5), (0.5, 1)])
+def test_7_and_11_as_the_teachers_stage_assembles_them(progress, ramp):
+    teacher = Teacher(described("test_resnet", 8, "teacher").changed(deployed_on="target"))
+    stage, passes = TeacherStage(teacher, stage_photos(), PAPER), []
+    teacher.classifier[0].weight = nn.Parameter(tensor([[3.0, 4.0]]))
+    teacher.features = lambda pixels: passes.append((len(pixels), torch.is_grad_enabled())) or torch.zeros(1, 2)
+    teacher.head = lambda v, concepts: Output(v, tensor([[1.0, 2.0], [3.0, 2.0]]), logits(0.8, 0.7))
+    stage.result.forward = lambda *_: Output(tensor([[1.0, 1.0]]), tensor([[1.0, 2.0]]), logits(0.96))
+    source = 0.9 * 0.2**1.5 * -log(0.8) + 0.01 * (33**2 + 44**2) / 2 + 0.01 * (5**0.5 - 2)
+    p, q = tempered(0.96, 0.6), tempered(0.7, 0.6)
+    target = 0.9 * (0.6 * (kl(p, q) + kl(q, p)) / 2 + 0.1 * 2 + 0.1 * 5)  # by the α of melanoma
+    found = stage(Views(batch_of([1]), batch_of([-1]), batch_of([-1])), progress)
+    assert found.item() == pytest.approx(source + ramp * target, rel=1e-5)
+    assert passes == [(1, progress > 0.06)] * 2  # each domain by itself, and at first frozen
+
+
+def test_16_as_the_students_stage_assembles_it():
+    student, teacher = Student(described("test_resnet", 8, "student")), Teacher(described("test_resnet", 8, "teacher"))
+    stage = DistillationStage(student, teacher, stage_photos(), PAPER)
+    student.forward = lambda pixels: Output(tensor([[9.0, 9.0]]), tensor([[1.0, 2.0]]), logits(0.3))
+    teacher.forward = lambda *_: Output(tensor([[7.0, 7.0]]), tensor([[4.0, 6.0]]), logits(0.9))
+    expected = 4 * kl(tempered(0.9, 2), tempered(0.3, 2)) + 0.1 * (3**2 + 4**2) / 2
+    assert stage(batch_of([1]), 0.5).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_crops_for_tuning_keep_a_round_spot_round():
+    disc = cv2.circle(np.zeros((96, 96, 3), np.uint8), (48, 48), 12, (255, 255, 255), -1)
+
+    def stretches(view):
+        boxes = [cv2.boundingRect(photo[..., 0] // 128) for photo in augment([disc] * 20, view, 96, 0)]
+        return max(abs(width - height) for _, _, width, height in boxes)
+
+    view = PAPER.weak.changed(crop=0.6)
+    assert stretches(view.changed(stretch=False)) <= 1 < 3 < stretches(view)

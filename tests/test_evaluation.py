@@ -14,8 +14,9 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 from cofida_mobile import api
-from cofida_mobile.checkpoint import read_tensors, write_tensors
+from cofida_mobile.checkpoint import read_tensors, save_checkpoint, write_tensors
 from cofida_mobile.data import read_data
+from cofida_mobile.data.history import History
 from cofida_mobile.decision.calibration import fit_calibration
 from cofida_mobile.description import Threshold
 from cofida_mobile.errors import InputError
@@ -114,15 +115,40 @@ def test_the_analyses_find_the_concept_that_decides(run, table):
     assert linear_cka(features, 3 * features @ torch.linalg.qr(features[:4])[0] + 1) == pytest.approx(1, abs=1e-5)
 
 
-def test_several_models_and_sets_share_a_table(run, shared_export, table, tmp_path, command):
-    other, models = write_lesions(tmp_path, 12, seed=4), [shared_export / "model.tflite", run / "teacher.safetensors"]
+def test_several_models_share_their_photos_and_only_seeds_get_a_mean(run, shared_export, table, tmp_path, command):
+    other, student = write_lesions(tmp_path, 18, seed=4), api.load_model(run).student
+    student.classifier[3].bias.data[0] += 0.5
+    seed = save_checkpoint(student, tmp_path / "seed.safetensors").path
+    History.of(read_data(other).samples[:6], "train").save(api.load_model(seed).identity)
     files = ["--json", tmp_path / "c.json", "--report", tmp_path / "c.html"]
-    assert command("evaluate", table, other, "--model", models[0], "--model", models[1], *files).out.count("±") > 4
+    assert command("evaluate", table, other, "--model", run, "--model", seed, *files).out.count("±") > 4
     found = json.loads((tmp_path / "c.json").read_text())
-    each = [api.evaluate(other, model=model).domains["clinical"].ece for model in models]
+    each = [evaluation["domains"]["clinical"] for evaluation in found["evaluations"][2:]]
+    assert [metrics["n"] for metrics in each] == [15, 15]
     spread = next(s for s in found["spreads"] if (s["data"], s["domain"]) == (found["data"][1], "clinical"))
-    assert (spread["mean"]["ece"], spread["deviation"]["ece"]) == pytest.approx((np.mean(each), np.std(each, ddof=1)))
+    errors = [metrics["ece"] for metrics in each]
+    assert (spread["mean"]["ece"], spread["deviation"]["ece"]) == pytest.approx(
+        (np.mean(errors), np.std(errors, ddof=1))
+    )
     assert (tmp_path / "c.html").read_text().count("<img") == 8
+    assert not api.compare(other, models=[shared_export / "model.tflite", run / "teacher.safetensors"]).spreads
+
+
+def test_what_could_flatter_stands_on_the_page_and_in_the_json(shared_export, tmp_path, command):
+    table = write_lesions(tmp_path, 12, seed=4)
+    write_table(
+        table, [row | {"label": "" if number < 2 else row["label"]} for number, row in enumerate(read_rows(table))]
+    )
+    files = ["--json", tmp_path / "e.json", "--report", tmp_path / "e.html", "--prevalence", 0.02]
+    assert "too few" in command("evaluate", table, "--model", shared_export / "model.mlpackage", *files).out
+    found, page = json.loads((tmp_path / "e.json").read_text()), (tmp_path / "e.html").read_text()
+    for said in ("Core ML was simulated", "2 photos have no label"):
+        assert said in page
+        assert said in " ".join(found["notes"])
+    recall, specificity = (found["domains"]["clinical"][name] for name in ("recall", "specificity"))
+    wanted = 0.02 * recall / (0.02 * recall + 0.98 * (1 - specificity))
+    assert found["predictive_values"]["clinical"]["positive"]["value"] == pytest.approx(wanted)
+    assert found["melanoma_against_nevus"]["clinical"]["n"] == 7
 
 
 def test_one_class_gives_a_message_and_no_nan(run, tmp_path, command):

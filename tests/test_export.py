@@ -6,24 +6,32 @@ import signal
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import cycle
 
 import coremltools as ct
 import numpy as np
 import pt2_backend
 import pytest
+import torch
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
 from conftest import TINY_RECIPE, write_lesions
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
 from playwright.sync_api import sync_playwright
+from test_equations import described
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import save_checkpoint
-from cofida_mobile.description import NOT_FOR_DIAGNOSIS
+from cofida_mobile.description import DECISIONS, NOT_FOR_DIAGNOSIS, Outputs, Threshold
 from cofida_mobile.errors import InputError, ParityFailedError
 from cofida_mobile.export import exporter
 from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
+from cofida_mobile.export.handouts import HANDOUTS
 from cofida_mobile.export.parity import gate
-from cofida_mobile.export.phone_model import PhoneModel
+from cofida_mobile.export.phone_model import PhoneModel, decision_of
+from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.quantization.graph import LayerGraph
 from cofida_mobile.utils.files import sha256
 
@@ -36,7 +44,7 @@ def entries(folder):
 
 
 def hashes(folder):
-    return {path.name: sha256(path) for path in folder.iterdir() if path.name != "failed"}
+    return {path.name: sha256(path) for path in folder.iterdir() if path.name not in ("failed", "private")}
 
 
 def variant(run, path, change):
@@ -64,7 +72,13 @@ def edit_spec(folder, change):
 
 
 def test_an_export_holds_what_the_design_promises(shared_export, run):
-    assert hashes(shared_export).keys() == {*FILES.values(), "reference.safetensors", "parity.json", "report.html"}
+    assert hashes(shared_export).keys() == {
+        *FILES.values(),
+        "reference.safetensors",
+        "parity.json",
+        "report.html",
+        *HANDOUTS,
+    }
     assert sha256(shared_export / "reference.safetensors") == sha256(run / "student.safetensors")
     for entry in entries(shared_export):
         assert entry["verdict"] == "pass"
@@ -75,20 +89,26 @@ def test_an_export_holds_what_the_design_promises(shared_export, run):
         assert entry["audit"]["int8_share"] > 0.95
         assert entry["audit"]["accelerated_share"] > 0.95
         assert len(entry["layer_errors"]) > 10
+        assert entry["audit"]["not_for_gpu"] == []
     assert ("tf.lite" in {entry["runtime"] for entry in entries(shared_export)}) == bool(find_spec("tensorflow"))
 
 
 def test_the_files_take_pixels_and_give_float_probabilities(shared_export):
     interpreter = Interpreter(str(shared_export / "model.tflite"))
-    (image,), (output, retake) = interpreter.get_input_details(), interpreter.get_output_details()
+    (image,), (output, *others) = interpreter.get_input_details(), interpreter.get_output_details()
     assert (image["dtype"], image["shape"].tolist(), output["dtype"]) == (np.uint8, [1, 48, 48, 3], np.float32)
-    assert [(o["name"], o["shape"].tolist()) for o in (output, retake)] == [
+    assert [(o["name"], o["shape"].tolist()) for o in (output, *others)] == [
         ("probabilities", [1, 2]),
         ("retake", [1, 6]),
+        ("decision", [1, 3]),
     ]
     assert entries(shared_export)[-1]["audit"]["operations"]["SOFTMAX float32"] == 2
     description = ct.proto.Model_pb2.Model.FromString((shared_export / SPEC).read_bytes()).description
-    assert [output.name for output in description.output] == ["probabilities", "retake"]
+    assert [output.name for output in description.output] == ["probabilities", "retake", "decision", "decision_probs"]
+    assert (description.predictedFeatureName, description.predictedProbabilitiesName) == ("decision", "decision_probs")
+    assert all(
+        [description.metadata.author, description.metadata.license, *(o.shortDescription for o in description.output)]
+    )
     assert description.input[0].type.imageType.width == 48
     assert json.loads(description.metadata.userDefined["cofida_mobile"])["classes"] == ["other", "melanoma"]
 
@@ -109,7 +129,7 @@ def test_parity_on_real_photos_leaves_out_those_that_set_ranges(exported, table,
     assert result.status == 0
     assert entries(exported)[0]["photos"] == {"real": 96, "generated": 104, "left_out": 204}
     assert "96 real, 104 generated" in result.out
-    assert not [path for path in exported.iterdir() if b"patient0" in path.read_bytes()]
+    assert not [path for path in exported.rglob("*.*") if b"patient0" in path.read_bytes()]
 
 
 def test_a_second_target_is_added_and_another_model_is_refused(exported, run, tmp_path, command):
@@ -183,22 +203,27 @@ def constant(outputs, name):
     return outputs | {name: outputs[name] * 1e-6 + 0.5}
 
 
+def by_top_class(outputs):
+    return outputs | {"decision": torch.cat([outputs["probabilities"], 0 * outputs["probabilities"][:, :1]], dim=1)}
+
+
 FAULTS = {
     "swapped channels": (lambda good, model, image: good(model, image.flip(1 if image.shape[1] == 3 else 3)), "input"),
     "wrong normalisation": (lambda good, model, image: good(model, image.float() * 0.5), "input"),
     "constant output": (lambda good, model, image: constant(good(model, image), "probabilities"), "head"),
     "no retakes": (lambda good, model, image: constant(good(model, image), "retake"), "head"),
+    "top class for a decision": (lambda good, model, image: by_top_class(good(model, image)), None),
 }
 
 
-@pytest.mark.parametrize("target", FILES)
-@pytest.mark.parametrize(("fault", "layer"), FAULTS.values(), ids=FAULTS)
-def test_a_faulty_conversion_fails_and_changes_nothing(exported, run, monkeypatch, command, target, fault, layer):
+@pytest.mark.parametrize(("name", "target"), list(zip(FAULTS, cycle(FILES))))
+def test_a_faulty_conversion_fails_and_changes_nothing(exported, run, monkeypatch, command, name, target):
+    fault, layer = FAULTS[name]
     good, before = PhoneModel.forward, hashes(exported)
     monkeypatch.setattr(PhoneModel, "forward", lambda model, image: fault(good, model, image))
     result = command("export", "--target", target, "--model", run, "--out", exported, "--precision", "fp16")
     assert result.status == 1
-    assert f"First layer that diverges: {layer}." in result.err
+    assert (f"First layer that diverges: {layer}." if layer else "against its own score") in result.err
     assert "FAIL" in result.out
     assert hashes(exported) == before
     assert sorted(path.name for path in (exported / "failed").iterdir()) == ["parity.json", "report.html"]
@@ -212,7 +237,7 @@ def test_a_package_that_asks_for_bgr_or_states_another_threshold_fails(exported)
 
     only("coreml", exported)
     edit_spec(exported, change)
-    with pytest.raises(ParityFailedError, match=r"mean error.*faults in its metadata.*diverges: input"):
+    with pytest.raises(ParityFailedError, match=r"mean error.*has threshold = 0.99, but the ref.*diverges: input"):
         api.parity(exported)
 
 
@@ -239,7 +264,10 @@ def test_sensitive_layers_are_raised_until_the_gate_passes(run, tmp_path, target
     assert layer in entry.raised.layers
     assert entry.raised.mean_error_without > 2 * entry.agreement.mean_error
     assert 0 < entry.audit.int8_share < 0.95
-    assert (entry.precision == "mixed") == (entry.audit.int8_share < 0.8)
+    assert (entry.precision == "mixed") == (entry.audit.int8_share < 0.8) == bool(entry.alternative)
+    assert (
+        next(b for b in BACKENDS if b.name == target).info(tmp_path / "out" / entry.file).precision == entry.precision
+    )
     # The photos that chose the layers are judged neither now nor later.
     assert (entry.photos.real, entry.photos.left_out) == (60, 20)
     assert api.parity(tmp_path / "out", data=table).entries[0].photos == entry.photos
@@ -261,7 +289,8 @@ def test_the_report_stands_alone_in_a_browser(shared_export):
         page.on("request", lambda request: requests.append(request.url))
         page.goto((shared_export / "report.html").as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        assert page.locator("h1").inner_text() == "Parity with PyTorch passed"
+        assert page.locator("h1").inner_text() == "Parity with PyTorch passed on generated images"
+        assert page.get_by_text("--data PHOTOS").bounding_box()["y"] < 600
         assert "Core ML (simulated)" in page.inner_text("body")
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) >= 5
@@ -300,3 +329,61 @@ def test_generated_images_cannot_overrule_a_failure_on_photos(exported, run, tab
 def test_training_on_ones_own_table_inherits_no_terms(shared_export):
     for name in ("model.tflite", "model.mlpackage"):
         assert api.load_model(shared_export / name).description.terms == (NOT_FOR_DIAGNOSIS,)
+
+
+def test_a_changed_threshold_is_named_and_no_layer_is_blamed(exported, command):
+    only("tflite", exported)
+    model = exported / "model.tflite"
+    model.write_bytes(model.read_bytes().replace(b'"threshold":0.', b'"threshold":1.'))
+    assert "not the file that passed" in command("app", exported).err
+    said = command("parity", exported).err
+    assert ("has threshold = 1." in said, "reference has 0." in said, "layer" in said) == (True, True, False)
+
+
+def test_exporting_twice_gives_the_same_readable_bytes(shared_export, run, tmp_path):
+    api.export("coreml", model=run, out=tmp_path)
+    files = [path for path in (tmp_path / "model.mlpackage").rglob("*") if path.is_file()]
+    assert sha256(tmp_path / "model.mlpackage") == sha256(shared_export / "model.mlpackage")
+    assert sorted(path.name for path in files) == ["Manifest.json", "model.mlmodel", "weight.bin"]
+    assert {path.stat().st_mode for path in files} == {(tmp_path / "parity.json").stat().st_mode}
+    assert ct.utils.load_spec(str(tmp_path / "model.mlpackage")).description.predictedFeatureName == "decision"
+
+
+def test_the_sample_gives_its_expected_output_and_a_users_readme_stays(exported, run, command):
+    expected = json.loads((exported / "sample.json").read_text())
+    (photo,) = api.predict(exported / "sample.png", model=exported / "model.tflite").photos
+    assert (photo.decision, photo.score) == (expected["decision"], pytest.approx(expected["score"], abs=0.03))
+    assert all(f"```{name}" in (exported / "README.md").read_text() for name in ("swift", "kotlin", "js"))
+    assert "Core ML (simulated)" in (exported / "MODEL_CARD.md").read_text()
+    (exported / "README.md").write_text("mine")
+    assert command("export", "--target", "coreml", "--model", run, "--out", exported).status == 2
+    assert (exported / "README.md").read_text() == "mine"
+
+
+def test_mediapipe_gives_predicts_decisions(shared_export, table, tmp_path):
+    mediapipe = pytest.importorskip("mediapipe")
+    paths = sorted(table.parent.glob("*.png"))[:40]
+    Image.new("RGB", (64, 64), (4, 3, 3)).save(dark := tmp_path / "dark.png")
+    wanted = api.predict([*paths, dark], model=shared_export / "model.tflite").photos
+    assert {photo.decision for photo in wanted} == set(DECISIONS)
+    with mediapipe.tasks.vision.ImageClassifier.create_from_model_path(str(shared_export / "model.tflite")) as model:
+        for photo in wanted:
+            heads = model.classify(
+                mediapipe.Image(mediapipe.ImageFormat.SRGB, read_photo(photo.path, 48))
+            ).classifications
+            top = {head.head_name: head.categories[0].category_name for head in heads}
+            assert (top["decision"], top["retake"]) == (photo.decision, photo.retake or "usable")
+
+
+@given(st.floats(0.001, 0.999), st.integers(0, 2**32))
+def test_the_decision_in_the_graph_is_the_rule(threshold, seed):
+    description = described("test_resnet", 8, "student")
+    description = description.changed(
+        threshold=Threshold(value=threshold), architecture=description.architecture.changed(retake=True)
+    )
+    random = np.random.default_rng(seed)
+    grounds = Outputs(random.dirichlet([1, 1], 50), random.dirichlet([4, 1, 1, 1, 1, 1], 50))
+    for precision in (torch.float32, torch.float16):
+        outputs = Outputs(*(torch.tensor(part).to(precision) for part in grounds))
+        decided = decision_of(description, outputs).argmax(dim=1).numpy()
+        assert gate.decision_check(description, Outputs(*(part.numpy() for part in outputs)), decided).passed

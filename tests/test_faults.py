@@ -70,7 +70,7 @@ def test_a_stopped_command_leaves_the_earlier_result(name, stop, exported, run, 
     folder = exported if name == "export" else shutil.copytree(run, tmp_path / "run")
     phone = write_lesions(tmp_path / "phone", 30, seed=5)
     line, sign = {
-        "tune": ([phone, "--model", run, "--recipe", recipe], "private/resume/tuning.safetensors"),
+        "tune": ([phone, "--model", run, "--recipe", recipe], "private/resume/tuning 1.safetensors"),
         "train": ([table, "--recipe", recipe], "private/resume/teacher.safetensors"),
         "export": (["--target", "all", "--model", run], ".unverified/model.mlpackage"),
     }[name]

@@ -76,3 +76,11 @@ def test_a_few_photos_foretell_the_flags_that_many_would_lose(noise, bias):
     parts = np.split(expit(np.column_stack([wanted, got]))[:8000], 20)
     shares = [budget_share([Point(reference=a, exported=b, real=True) for a, b in part], expit(line)) for part in parts]
     assert np.mean(shares) == pytest.approx(lost / (1 - gate.MIN_FLAGS_KEPT), rel=0.2)
+
+
+def test_one_retake_that_is_no_number_fails():
+    reference = np.tile([0.9, 0.1], (200, 1))
+    exported = np.vstack([reference[1:], [[np.nan, np.nan]]])
+    assert [c.name for c in gate.retake_checks(reference, exported, "int8") if not c.passed] == [
+        "retakes that are not numbers"
+    ]

@@ -6,10 +6,12 @@ from PIL import Image
 
 from cofida_mobile import api
 from cofida_mobile.data import read_data
+from cofida_mobile.export.coreml.operations import OPERATIONS
 from cofida_mobile.inference.locate import STARTER
+from cofida_mobile.reporting.model_card import model_card
 
 
-def test_the_first_command_needs_no_data_and_stays_in_int8(tmp_path):
+def test_the_first_command_needs_no_data_and_stays_in_int8(tmp_path, monkeypatch):
     parity = api.export("all", out=tmp_path)
     assert parity.passed
     assert any("non-commercial" in term for term in parity.terms)
@@ -19,9 +21,20 @@ def test_the_first_command_needs_no_data_and_stays_in_int8(tmp_path):
         assert entry.size_bytes <= 6e6
         assert entry.fp16_headroom > 10
 
+    def in_fp32(input, scale, output_dtype, zero_point=0):
+        return ((input / scale).round() + zero_point).clamp(*{"int8": (-128, 127), "uint8": (0, 255)}[output_dtype])
 
-def test_the_model_card_is_this_models():
-    assert api.load_model().identity in STARTER.with_name("MODEL_CARD.md").read_text(encoding="utf-8")
+    # A chip may divide more exactly than coremltools does.
+    monkeypatch.setitem(OPERATIONS, "quantize", in_fp32)
+    (tmp_path / "model.tflite").unlink()
+    assert api.parity(tmp_path).passed
+
+
+def test_the_model_card_is_made_from_the_model():
+    starter = api.load_model()
+    assert STARTER.with_name("MODEL_CARD.md").read_text(encoding="utf-8") == model_card(
+        starter.description, starter.identity
+    )
     assert STARTER.stat().st_size <= 10e6
 
 

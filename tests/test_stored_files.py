@@ -1,6 +1,6 @@
 """What each released format stored still opens, and damage to it ends in a message.
 
-stored/format-1.zip was written by commit 11109fe, from drawn lesions.
+stored/format-1.zip was written by commit 11109fe and stored/format-2.zip by commit d7be0e1, from drawn lesions.
 """
 
 import hashlib
@@ -20,11 +20,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cofida_mobile import api
-from cofida_mobile.calibration.appearance import Appearance
 from cofida_mobile.calibration.profile import Profile
 from cofida_mobile.calibration.survey import deployed_statistics
 from cofida_mobile.calibration.transforms import camera_transform
-from cofida_mobile.calibration.tuning.source_free import adapt
 from cofida_mobile.checkpoint import read_tensors, write_tensors
 from cofida_mobile.data.history import History, hashed
 from cofida_mobile.data.tables import read_table
@@ -33,21 +31,25 @@ from cofida_mobile.export.device.kit import Kit
 from cofida_mobile.export.device.results import Results
 from cofida_mobile.export.device.verdict import DeviceVerdict
 from cofida_mobile.export.info import ModelInfo
+from cofida_mobile.export.parity.evidence import Evidence
 from cofida_mobile.export.parity.results import Parity
 from cofida_mobile.imaging.photos import read_photo
-from cofida_mobile.recipe import Recipe, load_recipe
+from cofida_mobile.recipe import RETIRED, Recipe, load_recipe
+from cofida_mobile.reporting.model_card import model_card
 
-STORED = [Description, Recipe, History, Profile, ModelInfo, Parity, Kit, Results, DeviceVerdict]
+STORED = [Description, Recipe, History, Profile, ModelInfo, Parity, Kit, Results, DeviceVerdict, Evidence]
 ODD_VALUES = ["", "x", -1, 0, 1e308, 10**30, float("nan"), True, [], [1], [[1]], {}, {"x": 1}]
+
+
+def unpacked(number, folder):
+    shutil.unpack_archive(Path(__file__).with_name("stored") / f"format-{number}.zip", folder)
+    shutil.copy(folder / "run/student.safetensors", folder / "exported/reference.safetensors")
+    return folder
 
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    shutil.unpack_archive(
-        Path(__file__).with_name("stored") / "format-1.zip", folder := tmp_path_factory.mktemp("stored")
-    )
-    shutil.copy(folder / "run/student.safetensors", folder / "exported/reference.safetensors")
-    return folder
+    return unpacked(1, tmp_path_factory.mktemp("stored"))
 
 
 def holds(opened, written):
@@ -88,6 +90,7 @@ def test_format_1_opens_whole(stored):
     weights, text = read_tensors(model.path)
     opened = model.description.model_dump(mode="json")
     opened["task"]["labels"] = model.description.task.labels  # read, and never written again
+    opened["moments"] = model.description.moments
     assert holds(opened, json.loads(text))
     assert all(value.equal(weights[name]) for name, value in model.network.state_dict().items())
     parity = stored / "exported/parity.json"
@@ -97,10 +100,24 @@ def test_format_1_opens_whole(stored):
     assert set(found.groups["train"]) == set(map(hashed, history["groups"]["train"])) != set()
     assert found.photos["train"] == history["photos"]["train"]
     written = tomllib.loads((stored / "run/recipe.toml").read_text())
+    written["tune"] = {key: value for key, value in written["tune"].items() if key not in RETIRED}
     assert holds(tomllib.loads(load_recipe(stored / "run/recipe.toml").to_toml()) | {"base": "mobile"}, written)
     profile = stored / "profile.json"
-    assert json.loads(Profile.load(profile).model_dump_json()) == json.loads(profile.read_text())
+    assert holds(json.loads(Profile.load(profile).model_dump_json()), json.loads(profile.read_text()))
     assert Results.read(stored / "results.json").runs[0].from_pixels == [[0.25, 0.75]]
+    assert api.parity(stored / "exported").passed
+
+
+def test_format_2_opens_whole(tmp_path):
+    stored = unpacked(2, tmp_path)
+    for model, answer in json.loads((stored / "answers.json").read_text()).items():
+        assert api.predict(stored / "photo.png", model=stored / model).photos[0].score == pytest.approx(
+            answer, abs=0.02
+        )
+    model = api.load_model(stored / "run")
+    opened = model.description.model_dump(mode="json") | {"moments": model.description.moments}
+    assert holds(opened, json.loads(read_tensors(model.path)[1]))
+    assert load_recipe(stored / "run/recipe.toml").student.backbone == "test_resnet"
     assert api.parity(stored / "exported").passed
 
 
@@ -137,18 +154,11 @@ def test_a_damaged_checkpoint(stored, data):
         model = api.load_model(path)
         assert 0 <= api.predict(stored / "photo.png", model=path).photos[0].score <= 1.001
         ModelInfo.of(model.description, model.identity, "int8", None)
+        model_card(model.description, model.identity)
         if any(statistics.responses for statistics in model.description.domains.values()):
             name, statistics = deployed_statistics(model.description)
             values = np.random.default_rng(0).random((3, 10))
-            look = Appearance.of(Profile.of("x", values, 48, name, statistics).statistics)
-            photos = read_photo(stored / "photo.png", 48)[None]
-            adapt(
-                model.student,
-                photos,
-                look,
-                Appearance.of(statistics),
-                load_recipe("mobile").tune.changed(matched_layers=2),
-            )
+            Profile.of("x", values, 48, name, statistics).conclusion()
 
     works_or_says_why(path, use)
 

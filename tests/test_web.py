@@ -1,5 +1,6 @@
 """The sample app and `parity --serve`, end to end in Chromium at a phone's size."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -25,7 +26,7 @@ from cofida_mobile.imaging.photos import read_photo
 pytestmark = pytest.mark.skipif(not (shutil.which("chromium") and shutil.which("npm")), reason="needs Chromium and npm")
 expect.set_options(timeout=60_000)
 
-PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
+PHONE = {"viewport": {"width": 375, "height": 553}, "is_mobile": True, "has_touch": True}
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def page(browser):
 
 @pytest.fixture(scope="module")
 def folder(built_once, run):
-    """In fp32: the tiny model's int8 form lies so near the gate's limits that a pass would be luck."""
+    """In fp32, so that nothing but a fault in the page can fail it."""
     return ExportFolder(built_once("web", lambda out: api.export("tflite", model=run, precision="fp32", out=out)))
 
 
@@ -134,10 +135,12 @@ def pixels_in_browser(page, path, size, box=None):
     return np.reshape(page.evaluate(script, [size, box]), (size, size, 3))
 
 
-def test_serve_passes_on_plain_http_and_says_what_it_could_not_try(page, folder):
+def test_int8_passes_on_plain_http_and_says_what_it_could_not_try(page, exported, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    Image.fromarray(random_lesions(1, 128)[0]).save(photos / "spot.heic")
     requests = []
     page.on("request", lambda request: requests.append(request.url))
-    with started("parity", folder.path, "--serve") as (process, address):
+    with started("parity", exported, "--serve", "--data", photos) as (process, address):
         address = address.replace("127.0.0.1", "laptop.test")
         page.goto(address)
         expect(page.locator("#progress")).to_be_hidden()
@@ -146,9 +149,10 @@ def test_serve_passes_on_plain_http_and_says_what_it_could_not_try(page, folder)
     assert process.returncode == 0
     assert len(re.findall(r"^WebAssembly +from (pixels|files) .* PASS$", out, re.MULTILINE)) == 2
     assert "Not tried: WebGPU: Plain HTTP is not a secure context" in out
+    assert "Not tried: photos/0000.heic" in out
     assert page.evaluate("crypto.subtle") is None
     assert all(url.startswith(address) for url in requests)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 CENTRE_CROP = """const side = Math.min(photo.width, photo.height);
@@ -176,7 +180,7 @@ def test_a_broken_page_fails_with_the_fault_in_its_place(page, folder, kit, tmp_
 
 def test_a_model_that_does_not_load_ends_the_wait(page, folder, kit, tmp_path):
     with pytest.raises(CheckFailedError, match="WebAssembly: The model is newer"):
-        run_parity(page, folder, kit, edited(tmp_path, "model-info.js", "NEWEST_FORMAT = 2", "NEWEST_FORMAT = 1"))
+        run_parity(page, folder, kit, edited(tmp_path, "model-info.js", "NEWEST_FORMAT = 3", "NEWEST_FORMAT = 2"))
 
 
 def test_the_app_answers_as_the_package_does_and_sends_nothing(page, shared_export, table, model, tmp_path):
@@ -195,7 +199,7 @@ def test_the_app_answers_as_the_package_does_and_sends_nothing(page, shared_expo
     for said in ("not a diagnosis", "only for melanoma", "No other disease is flagged"):
         assert said in page.inner_text(".notice")
     assert requests == []
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
 def test_the_frame_chooses_what_is_classified(app, table, model, tmp_path):
@@ -206,6 +210,7 @@ def test_the_frame_chooses_what_is_classified(app, table, model, tmp_path):
     stage = app.locator("#stage").bounding_box()
     scores = []
     for share, box in ((0.1, (0, 0, 200, 200)), (0.9, (200, 200, 400, 400))):
+        app.locator("#stage").scroll_into_view_if_needed()
         app.tap("#stage", position={"x": share * stage["width"], "y": share * stage["height"]})
         scores.append(shown_score(app))
         assert scores[-1] == pytest.approx(score_of(model, path, box), abs=0.02)
@@ -244,9 +249,75 @@ def test_real_phones_files_are_prepared_as_in_python(app, real_data):
 
 
 def test_an_answer_that_is_no_number_is_an_error(page, folder, kit, tmp_path):
-    broken = edited(tmp_path, "classifier.js", "await outputs[0].data()", "[NaN, NaN]")
+    broken = edited(tmp_path, "classifier.js", "await tensor.data()", "[NaN, NaN]")
     with serving(page_files(folder.path, "index.html") | broken, False, 0) as address:
         open_app(page, address)
         page.set_input_files("#library", kit / "photos/0002.jpg")
         expect(page.locator("#error")).to_contain_text("not a number")
         expect(page.locator("#answer")).to_be_hidden()
+
+
+def is_in_view(page, selector):
+    """Its top and bottom are on the screen, with nothing on top of them."""
+    return page.locator(selector).evaluate(
+        """node => { const { left, top, bottom, width } = node.getBoundingClientRect();
+        return [top + 3, bottom - 3].every(y => node.contains(document.elementFromPoint(left + width / 2, y))); }"""
+    )
+
+
+@pytest.mark.parametrize(("width", "height"), [(375, 553), (553, 375), (667, 331)])
+def test_the_decision_and_errors_are_in_view_on_a_small_screen(app, model, table, tmp_path, width, height):
+    app.set_viewport_size({"width": width, "height": height})
+    pick(app, usable_photos(model, table)[-1])
+    assert all(is_in_view(app, selector) for selector in ("#decision", "#meaning", ".actions"))
+    (tmp_path / "text.jpg").write_text("no photo")
+    app.set_input_files("#library", tmp_path / "text.jpg")
+    expect(app.locator("#error")).to_be_visible()
+    assert is_in_view(app, "#error")
+
+
+def test_a_swipe_over_the_photo_scrolls_and_leaves_the_frame(app, model, table, tmp_path):
+    Image.fromarray(read_photo(usable_photos(model, table)[-1], 300)).save(path := tmp_path / "large.png")
+    pick(app, path)
+    app.locator("#zoom").fill("1.5")
+    frame, stage = app.get_attribute(".frame", "style"), app.locator("#stage").bounding_box()
+    touch = app.context.new_cdp_session(app)
+    for kind, rise in [("Start", 0), *(("Move", rise) for rise in range(10, 130, 10)), ("End", None)]:
+        points = [] if rise is None else [{"x": stage["x"] + 20, "y": stage["y"] + 150 - rise}]
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+    app.wait_for_timeout(300)
+    assert app.evaluate("document.querySelector('main').scrollTop") > 0
+    assert app.get_attribute(".frame", "style") == frame
+
+
+def test_a_webp_is_turned_by_its_exif(app, tmp_path):
+    photo = Image.fromarray(random_lesions(1, 120, seed=2)[0][:80])
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[274] = orientation
+        photo.save(path := tmp_path / f"{orientation}.webp", lossless=True, exif=exif)
+        assert np.abs(pixels_in_browser(app, path, 48) - read_photo(path, 48)).max() <= 2
+
+
+@pytest.mark.parametrize("lost", ["model.tflite", "classifier.js", "*.wasm"])
+def test_a_dropped_network_gives_a_plain_message_and_a_retry(page, shared_export, lost):
+    with serving(page_files(shared_export, "index.html"), False, 0) as address:
+        page.route(f"**/{lost}", lambda route: route.abort())
+        page.goto(address)
+        expect(page.locator("#loading")).to_contain_text("Check the connection")
+        page.unroute_all()
+        page.click("#retry")
+        expect(page.locator("#library")).to_be_enabled()
+
+
+def test_the_javascript_in_an_exports_readme_runs(page, shared_export, tmp_path):
+    (code,) = re.findall(r"```js\n(.*?)```", (shared_export / "README.md").read_text(), re.DOTALL)
+    (tmp_path / "readme.js").write_text(code)
+    (tmp_path / "app.js").write_text("export function start() {}")
+    with serving(
+        page_files(shared_export, "index.html") | {path.name: path for path in tmp_path.glob("*.js")}, False, 0
+    ) as address:
+        page.goto(address)
+        script = "async pixels => (await import('./readme.js')).decision(Uint8Array.from(pixels))"
+        found = page.evaluate(script, read_photo(shared_export / "sample.png", 48).ravel().tolist())
+    assert found == json.loads((shared_export / "sample.json").read_text())["decision"]

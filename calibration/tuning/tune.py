@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic_core import to_jsonable_python
 
 from cofida_mobile.checkpoint import Checkpoint, identity_of
 from cofida_mobile.data import Dataset
@@ -171,7 +170,7 @@ class Tuner:
             methods=adapted.methods,
         )
         stored = ("case", "changed", "method", "flagged", "decisions", "pairs", "comparisons", "methods")
-        writer.record({name: to_jsonable_python(getattr(tuned, name)) for name in stored})
+        writer.record({name: getattr(tuned, name) for name in stored})
         losses = adapted.losses()
         writer.write(self.folder.report, render(tuned, self.model, now, losses))
         if losses:

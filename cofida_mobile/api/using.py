@@ -1,13 +1,11 @@
-"""Using and measuring a model."""
+"""Using a model."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..choices import SplitChoice
 from ..errors import InputError, UnreadablePhotosError, listing
 from ..inference.locate import is_exported, locate_model
 from .arguments import (
@@ -15,7 +13,6 @@ from .arguments import (
     announce,
     as_paths,
     as_texts,
-    check_choice,
     check_free,
     check_sensitivity,
     open_checkpoint,
@@ -25,13 +22,9 @@ from .arguments import (
 
 if TYPE_CHECKING:
     from ..checkpoint import Checkpoint
-    from ..evaluation.analyses import Analyses
-    from ..evaluation.comparison import Comparison
-    from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
     from ..inference.classifier import Classifier
     from ..inference.predict import Predictions
-    from ..utils.results import ResultFile
 
 
 def load_model(model: PathLike | None = None) -> Classifier:
@@ -96,117 +89,6 @@ def predict(
     if problems:
         raise UnreadablePhotosError(listing(UNREADABLE, problems), predictions)
     return predictions
-
-
-def evaluate(
-    data: PathLike,
-    *,
-    model: PathLike | None = None,
-    split: SplitChoice = "all",
-    json: PathLike | None = None,
-    report: PathLike | None = None,
-    robustness: bool = False,
-    teacher: PathLike | None = None,
-    relabel: Mapping[str, str] | None = None,
-    unrelated_groups: bool = False,
-    overwrite: bool = False,
-) -> Evaluation:
-    """Measure a model on labelled photos. Lesions and patients that trained it or set its threshold are left out.
-
-    Args:
-        data: A table, a folder of class subfolders, or a public set's folder.
-        model: As for `load_model`.
-        split: "all", or one part of the data: "train", "val" or "test".
-        json, report: Files to write the metrics and an HTML page to.
-        robustness: Also measure under blur, noise and poor light.
-        teacher: The model's teacher. The report then shows what the two have learnt from the concepts.
-        relabel: What a label means, as for `train`.
-        unrelated_groups: The data's patient numbers only happen to equal those of the model's training data.
-        overwrite: Replace `json` and `report` even if they are not unchanged earlier results.
-
-    Returns:
-        The metrics by domain, diagnosis and skin tone, with intervals.
-
-    Raises:
-        InputError: A row, photo or label cannot be used, or the model has seen every lesion.
-
-    Example:
-        >>> print(api.evaluate("milk10k", split="test").domains["clinical"].shown("auroc"))
-    """
-    from ..evaluation.comparison import compare
-    from ..evaluation.evaluate import labelled, unseen
-
-    if teacher and not report:
-        raise InputError("the analyses of a teacher are plots: add --report")
-    check_choice(split, SplitChoice)
-    files = [result_file(path, overwrite, data, model) for path in (json, report)]
-    dataset, classifier = open_data(data, relabel, unrelated_groups), load_model(model)
-    analyses = None
-    if teacher:
-        from ..evaluation.analyses import analyse
-        from ..utils.progress import silenced
-
-        with silenced():  # the evaluation itself says the same
-            student, photos = open_checkpoint(model).student, labelled(unseen(classifier, dataset, split)[0])[0]
-        analyses = analyse(student, open_checkpoint(teacher, "teacher").teacher, photos)
-    comparison = compare([classifier], [dataset], split, robustness)
-    _write_results(files, comparison.evaluations[0], comparison, analyses)
-    return comparison.evaluations[0]
-
-
-def compare(
-    data: PathLike | Sequence[PathLike],
-    *,
-    models: PathLike | Sequence[PathLike] = (),
-    split: SplitChoice = "all",
-    json: PathLike | None = None,
-    report: PathLike | None = None,
-    robustness: bool = False,
-    relabel: Mapping[str, str] | None = None,
-    unrelated_groups: bool = False,
-    overwrite: bool = False,
-) -> Comparison:
-    """Evaluate each of several models on each of several data sets.
-
-    Args:
-        data: One or several data sets.
-        models: Models that flag the same thing, such as one recipe's seeds. By default, the starter.
-        split, json, report, robustness, relabel, unrelated_groups, overwrite: As for `evaluate`.
-
-    Returns:
-        Each evaluation, and the mean and deviation over the models.
-
-    Raises:
-        InputError: As for `evaluate`, or the models flag different things.
-
-    Example:
-        >>> api.compare(["milk10k", "pad_ufes_20"], models=["runs/0", "runs/1"], report="seeds.html")
-    """
-    from ..evaluation.comparison import compare
-
-    check_choice(split, SplitChoice)
-    files = [result_file(path, overwrite, data, models) for path in (json, report)]
-    sets = [open_data(place, relabel, unrelated_groups) for place in as_paths(data)]
-    comparison = compare([*map(load_model, as_paths(models))] or [load_model()], sets, split, robustness)
-    _write_results(files, comparison, comparison)
-    return comparison
-
-
-def _write_results(
-    files: Sequence[ResultFile | None],
-    metrics: Evaluation | Comparison,
-    comparison: Comparison,
-    analyses: Analyses | None = None,
-) -> None:
-    from ..utils.files import as_json
-
-    json, report = files
-    if json:
-        json.write(as_json(asdict(metrics)))
-    if report:
-        from ..evaluation.report import render
-
-        report.write(render(comparison, analyses))
 
 
 def threshold(
@@ -282,5 +164,5 @@ def history(model: PathLike, *, out: PathLike | None = None) -> Path:
     if not (record := History.find(classifier.path, classifier.identity)).complete:
         raise InputError(f"{classifier.path}: its training photos are unknown here; run this where it was trained")
     path = Path(out or classifier.path.parent, file_name(classifier.identity))
-    write_atomically(path, (record + History.find(path, classifier.identity).changed(complete=True)).model_dump_json())
+    write_atomically(path, (record + History.find(path, classifier.identity)).changed(complete=True).model_dump_json())
     return path

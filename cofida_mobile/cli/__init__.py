@@ -10,7 +10,7 @@ from ..errors import CheckFailedError, InputError
 from ..utils.allocator import collect_seldom, keep_freed_memory
 from ..utils.interrupts import remembering_interrupts
 from ..utils.scratch import remove_abandoned
-from . import cameras, commands, exporting  # noqa: F401 (importing them registers their commands)
+from . import cameras, commands, evaluating, exporting  # noqa: F401 (importing them registers their commands)
 from .app import app
 
 INTERRUPTED = 130  # 128 + SIGINT, as shells report it

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .. import api
-from ..choices import Protocol, SplitChoice
+from ..choices import Protocol
 from . import show
 from .app import (
     AnyModel,
@@ -118,40 +118,6 @@ def concepts(
 ) -> None:
     """Score photos for concepts such as pigment and ulceration, for the teacher."""
     show.scored(api.concepts(data, out, scorer=scorer, concepts=concepts, overwrite=overwrite))
-
-
-@app.command()
-def evaluate(
-    data: DataSets,
-    model: Annotated[
-        list[Path] | None,
-        Option(help="A checkpoint, a run, a .tflite or an .mlpackage; repeat it for seeds. Default: the starter."),
-    ] = None,
-    split: Annotated[SplitChoice, Option(help="`all` leaves out lesions seen in training or validation.")] = "all",
-    json: Annotated[Path | None, Option(help="Also write the metrics to this file.")] = None,
-    report: Annotated[Path | None, Option(help="Also write an HTML report to this file.")] = None,
-    robustness: Annotated[bool, Option("--robustness", help="Also measure under five degradations.")] = False,
-    teacher: Annotated[Path | None, Option(help="The model's teacher or run, for four analyses in the report.")] = None,
-    relabel: Relabel = None,
-    unrelated_groups: UnrelatedGroups = False,
-    overwrite: OverwriteResults = False,
-) -> None:
-    """Measure models on labelled photos."""
-    options: dict = {
-        "split": split,
-        "json": json,
-        "report": report,
-        "robustness": robustness,
-        "relabel": meanings(relabel),
-        "unrelated_groups": unrelated_groups,
-        "overwrite": overwrite,
-    }
-    if len(data) == 1 and len(model or ()) <= 1:
-        show.evaluation(api.evaluate(data[0], model=model[0] if model else None, teacher=teacher, **options))
-    elif teacher:
-        raise api.InputError("--teacher goes with one model and one data set")
-    else:
-        show.comparison(api.compare(data, models=model or (), **options))
 
 
 @app.command()

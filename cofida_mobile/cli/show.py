@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..evaluation.comparison import Comparison
     from ..evaluation.evaluate import Evaluation
     from ..evaluation.metrics import Metrics
+    from ..evaluation.release import Release
     from ..export.parity.results import Parity
     from ..inference.predict import Prediction, Predictions
     from ..training.pipeline import Run
@@ -61,8 +62,15 @@ def evaluation(result: Evaluation) -> None:
     for domain, shares in result.diagnoses.items():
         print(f"\nBy diagnosis, on {domain}:")
         table(["diagnosis", "photos", "flagged"], ([name, str(s.n), str(s)] for name, s in shares.items()))
+        if area := result.melanoma_against_nevus.get(domain):
+            print(f"Melanoma against nevus: AUROC {area}, on {area.n} photos.")
+        if values := result.predictive_values.get(domain):
+            print(
+                f"Predictive values at a prevalence of {result.prevalence:g}: "
+                f"positive {values['positive']}, negative {values['negative']}."
+            )
     for domain, tones in result.skin_tones.items():
-        print(f"\nBy skin tone, on {domain}:")
+        print(f"\nBy skin tone, on {domain}. {result.tone_scale}.")
         _table_of(tones, "tone", (*_MAIN_METRICS[:3], "retakes"))
     for domain, curves in result.robustness.items():
         print(f"\nRobustness on {domain}:")
@@ -73,17 +81,35 @@ def evaluation(result: Evaluation) -> None:
 
 
 def comparison(result: Comparison) -> None:
+    from ..evaluation.comparison import COLUMNS
     from ..evaluation.metrics import TITLES
 
     first = result.evaluations[0]
     protocols = ", ".join(dict.fromkeys(evaluation.protocol for evaluation in result.evaluations))
     print(f"Flagging {first.task} at each model's threshold ({protocols}). Split: {first.split}.")
-    table(["data", "domain", "model", "photos", "positive", *TITLES.values()], result.rows())
+    table(["data", "domain", "model", "photos", "positive", *(TITLES[name] for name in COLUMNS)], result.rows())
     print(_INTERVALS)
     if unverified := dict.fromkeys(each.title for each in result.evaluations if not each.threshold_verified):
         print(f"Thresholds NOT VERIFIED on the deployed domain: {', '.join(unverified)}.")
     if any(metrics.auroc is None for each in result.evaluations for metrics in each.domains.values()):
         print("Where the photos are of one class only, AUROC cannot be measured.")
+
+
+def release(result: Release) -> None:
+    against = f", against {result.baseline} with a margin of {result.margin:g}" if result.baseline else ""
+    print(f"Model {result.model} on {result.photos} photos of {result.data}{against}.")
+    if result.checks:
+        rows = (
+            [check.name + " *" * check.required, str(check.photos)]
+            + ([f"{d.before:.3f}", f"{d.after:.3f}", str(d)] if (d := check.difference) else ["-", "-", "too few"])
+            + [check.verdict]
+            for check in result.checks
+        )
+        table(["check (* required)", "photos", "baseline", "model", "change (90% interval)", "verdict"], rows)
+        print(f"Decisions that changed: {result.decisions}.")
+    for floor in result.floors:
+        print(f"Recall of {floor.name}, at least {floor.least:g}: {floor.recall or 'no such photo'}: {floor.verdict}.")
+    print(*result.notes, f"Verdict: {result.verdict.upper()}. {result.next_step()}", sep="\n")
 
 
 def scored(result: Scored) -> None:

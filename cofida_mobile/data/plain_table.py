@@ -10,7 +10,7 @@ from ..imaging.photos import SUFFIXES, Box
 from .columns import PHOTO, Columns
 from .diagnoses import diagnosis_of
 from .finding import MissingPhotoError, PhotoFinder, path_finder
-from .samples import DEFAULT_DOMAIN, Dataset, Sample
+from .samples import DEFAULT_DOMAIN, FITZPATRICK, Dataset, Sample
 from .splits import SPLIT_NAMES
 from .tables import Row, Table, parse_rows, read_table
 
@@ -45,6 +45,7 @@ def from_table(table: Table, labelled: bool, find: Callable[[str], Path] | None 
     return Dataset(
         table.path,
         tuple(sample for _, sample in parsed),
+        tone_scale=FITZPATRICK if columns.skin_tone.startswith("fitzpatrick") else "",
         concepts=tuple(name.removeprefix(CONCEPT) for name in concepts),
         terms=tuple(dict.fromkeys(term for row in table.rows for term in row["terms"].split(TERMS_SEPARATOR) if term)),
         remarks=(*table.remarks, *remarks, *(find.remarks() if isinstance(find, PhotoFinder) else ())),

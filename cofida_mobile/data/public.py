@@ -32,6 +32,7 @@ def read_public(
     sample: Callable[[Row, Path], Sample],
     may_lack_photos: bool = False,
     folder: Path | None = None,
+    tone_scale: str = "",
 ) -> Dataset:
     """A set with one photo a row, named in the first of `columns`. The photos lie below `folder`, or the table."""
     find, parsed = PhotoFinder(folder := folder or table.parent), read_table(table, columns)
@@ -50,4 +51,6 @@ def read_public(
         remarks.append(f"{table}: passed over {missing} rows whose photo is missing")
     if unlabelled := sum(not sample.label for sample in samples):
         remarks.append(f"{table}: {unlabelled} rows have no diagnosis, or one that the table marks as wrong")
-    return Dataset(folder, samples, terms=(terms,), remarks=tuple(remarks), problems=tuple(problems))
+    return Dataset(
+        folder, samples, terms=(terms,), remarks=tuple(remarks), problems=tuple(problems), tone_scale=tone_scale
+    )

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 Split = Literal["train", "val", "test"]
 DEFAULT_DOMAIN = "all"
+FITZPATRICK = "Fitzpatrick skin types: 1 or I is the lightest, and 6 or VI the darkest"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ class Dataset:
     terms: tuple[str, ...] = ()  # inherited by every model that learns from it
     remarks: tuple[str, ...] = ()  # what was passed over, and why
     problems: tuple[str, ...] = ()  # rows that cannot be read. `read_data` stops at these
+    tone_scale: str = ""  # what its skin tones are, and which end is dark
     published: bool = False  # a public set, which its user cannot be asked to correct
     unrelated_groups: bool = False  # its "patient 7" is not the "patient 7" that a model has seen
 

@@ -115,7 +115,7 @@ def check_copies(data: Dataset) -> Dataset:
             (kept if data.published or one_patient else wrong).append(", ".join(f"{s.path} ({s.label})" for s in same))
     heading = f"{data.origin}: copies of one photo with different labels"
     refuse(heading, wrong)
-    if kept:
+    if kept and not any(remark.startswith(heading) for remark in data.remarks):
         note(remark := f"{heading} were kept, in one split ({len(kept)}), such as {kept[0]}")
         return data.remarking(remark)
     return data

@@ -1,12 +1,16 @@
 """A model's metrics on labelled photos that it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Self
 
 import numpy as np
 
 from ..choices import Protocol, SplitChoice
 from ..data import Dataset
-from ..data.diagnoses import diagnosis_of
+from ..data.diagnoses import MELANOMA, diagnosis_of
 from ..data.history import History
 from ..data.labels import OTHER, class_indices
 from ..data.splits import check_copies, lesion_numbers, with_splits
@@ -16,7 +20,7 @@ from ..inference.classifier import Classifier, classify
 from ..inference.locate import is_exported
 from ..utils.progress import note
 from .curves import Curves
-from .metrics import Metrics, measure, share_of
+from .metrics import TOO_FEW, Metrics, auroc_by_weights, estimate_of, measure, predictive_values, share_of
 from .robustness import Degraded, classify_degraded
 
 NO_TONE = "not stated"
@@ -36,8 +40,13 @@ class Evaluation:
         leakage_checked: Whether the record of the model's training photos was found.
         left_out: The number of photos of lesions that the model has seen. None without that record.
         unlabelled: The number of photos that were left out for having no label.
+        simulated: Whether Core ML was simulated.
+        notes: All of the above that a reader of the figures must know, in sentences.
         domains: The `Metrics` of each domain.
         diagnoses: By domain and diagnosis, the share of photos that are flagged.
+        melanoma_against_nevus: By domain, the AUROC on those two alone, which is the hard case.
+        prevalence, predictive_values: By domain, the "positive" and "negative" one, at that prevalence.
+        tone_scale: What the skin tones are, and which end is dark.
         skin_tones: The metrics by domain and tone, where the data states tones.
         curves: By domain, the ROC curve, the reliability bins and the confusion matrix.
         robustness: By domain and degradation, the metrics at each strength. Empty unless asked for.
@@ -61,8 +70,14 @@ class Evaluation:
     leakage_checked: bool
     left_out: int | None
     unlabelled: int
+    simulated: bool
+    notes: list[str]
     domains: dict[str, Metrics]
     diagnoses: dict[str, dict[str, Estimate]]
+    melanoma_against_nevus: dict[str, Estimate]
+    prevalence: float | None
+    predictive_values: dict[str, dict[str, Estimate]]
+    tone_scale: str
     skin_tones: dict[str, dict[str, Metrics]]
     curves: dict[str, Curves]
     robustness: dict[str, dict[str, list[Degraded]]]
@@ -71,27 +86,81 @@ class Evaluation:
     def title(self) -> str:
         return self.model if self.file_type == "safetensors" else f"{self.model}.{self.file_type}"
 
+    def headline(self, domain: str) -> str:
+        """The domain's result in a sentence, with the positive diagnosis that is missed most."""
+        metrics, shares = self.domains[domain], self.diagnoses[domain]
+        if metrics.recall is None or metrics.specificity is None:
+            return "These photos are of one class only, so AUROC cannot be measured."
+        found = f"It flags {metrics.recall:.0%} of {metrics.positives} positive photos"
+        flagged = {name: share for name, share in shares.items() if name in self.positive and share.n >= TOO_FEW}
+        if len(flagged) > 1:
+            name = min(flagged, key=lambda name: flagged[name].value)
+            found += f" (least for {name}: {flagged[name].value:.0%} of {flagged[name].n})"
+        return f"{found}, and {1 - metrics.specificity:.0%} of the {metrics.n - metrics.positives} others."
 
-def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: bool, name: str) -> Evaluation:
-    description = model.description
-    class_indices(data, description.task)  # data for another task stops here
-    data, left_out = unseen(model, data.with_concepts(description.architecture.concepts), split)
-    data, unlabelled = labelled(data)
+    def next_step(self) -> str:
+        if not self.leakage_checked:
+            return (
+                "Run `cofida-mobile history` where the model was trained, copy that file beside it, and evaluate again."
+            )
+        if not self.threshold_verified:
+            return "Verify a threshold on other labelled photos of this camera, with `cofida-mobile threshold`."
+        return "To know whether it may replace a model that you ship, evaluate it with `--baseline THAT_MODEL`."
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The labelled photos of a split that none of some models has seen."""
+
+    data: Dataset
+    split: SplitChoice
+    left_out: int | None  # for having been seen. None where some model's history is not known
+    unlabelled: int
+
+    @classmethod
+    def of(cls, models: Sequence[Classifier], data: Dataset, split: SplitChoice) -> Self:
+        for model in models:
+            class_indices(data, model.description.task)  # data for another task stops here
+        histories = [History.find(model.path, model.identity) for model in models]
+        for model in (model for model, history in zip(models, histories, strict=True) if not history.complete):
+            note(
+                f"Which photos trained the model {model.identity} is unknown here, so they are not left out: metrics "
+                "may flatter it. `cofida-mobile history` carries that record from the machine that trained it."
+            )
+        data, left_out = _unseen(reduce(add, histories), data, split, models[0].description.preprocessing.size)
+        data, unlabelled = labelled(data)
+        return cls(data, split, left_out, unlabelled)
+
+    def notes(self, models: Sequence[Classifier]) -> list[str]:
+        """What a reader of the figures must know of how they came about."""
+        inflated = self.split in ("train", "val")
+        said = {
+            "Leakage is unchecked: the training photos are unknown, so the figures may flatter.": self.left_out is None,
+            "Lesions that the model has seen are included, which inflates the figures.": inflated,
+            f"{self.left_out} photos of lesions that the model has seen are left out.": self.left_out,
+            f"{self.unlabelled} photos have no label, and are left out.": self.unlabelled,
+            "Core ML was simulated, since it runs only on macOS.": any(model.simulated for model in models),
+        }
+        return [sentence for sentence, holds in said.items() if holds]
+
+
+def evaluate(model: Classifier, chosen: Chosen, name: str, robustness: bool, prevalence: float | None) -> Evaluation:
+    description, notes = model.description, chosen.notes([model])
+    data = chosen.data.with_concepts(description.architecture.concepts)
     classes, lesions = class_indices(data, description.task), lesion_numbers(data)
     outputs = classify(model, data.samples)
     probabilities, flagged = outputs.probabilities, description.flags(outputs.probabilities)
     degraded = classify_degraded(model, data.samples) if robustness else {}
     tones = np.array([sample.skin_tone or NO_TONE for sample in data.samples])
 
-    names = np.array(
-        [_diagnosis(s.label or "", i, description.task) for s, i in zip(data.samples, classes, strict=True)]
-    )
+    names, task = diagnoses_of(data, description.task), description.task
+    own = probabilities[:, task.classes.index(MELANOMA)] if MELANOMA in task.classes else task.scores(probabilities)
 
     def metrics_of(rows: np.ndarray, said: Outputs = outputs) -> Metrics:
         retakes = said.retakes[rows] > 0 if description.architecture.retake else None
         return measure(description, said.probabilities[rows], classes[rows], lesions[rows], retakes)
 
-    domains, diagnoses, skin_tones, curves = {}, {}, {}, {}
+    domains, diagnoses, skin_tones, curves, hard_case, predictive = {}, {}, {}, {}, {}, {}
     falls: dict[str, dict[str, list[Degraded]]] = {}
     for domain in data.domains:
         rows = np.array([sample.domain == domain for sample in data.samples])
@@ -101,11 +170,17 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
             for name in np.unique(names[rows]).tolist()
             for some in [rows & (names == name)]
         }
+        pair = rows & np.isin(names, [MELANOMA, "nevus"])
+        if pair.any() and (area := estimate_of(auroc_by_weights(names[pair] == MELANOMA, own[pair]), lesions[pair])):
+            hard_case[domain] = area
+        if prevalence:
+            predictive[domain] = predictive_values(
+                task.is_positive(classes[rows]), flagged[rows], lesions[rows], prevalence
+            )
         if (found := np.unique(tones[rows]).tolist()) != [NO_TONE]:
             if len(found) > MAX_TONES:
-                note(
-                    f"{data.origin}: skin_tone has {len(found)} values; for metrics by tone, use {MAX_TONES} or fewer."
-                )
+                notes.append(f"skin_tone has {len(found)} values; for metrics by tone, use {MAX_TONES} or fewer.")
+                note(f"{data.origin}: {notes[-1]}")
             else:
                 skin_tones[domain] = {tone: metrics_of(rows & (tones == tone)) for tone in found}
         for (kind, amount), predictions in degraded.items():
@@ -122,35 +197,42 @@ def evaluate(model: Classifier, data: Dataset, split: SplitChoice, robustness: b
         threshold=description.threshold.value,
         threshold_verified=description.threshold.verified,
         threshold_reason=description.threshold.reason,
-        split=split,
-        leakage_checked=left_out is not None,
-        left_out=left_out,
-        unlabelled=unlabelled,
+        split=chosen.split,
+        leakage_checked=chosen.left_out is not None,
+        left_out=chosen.left_out,
+        unlabelled=chosen.unlabelled,
+        simulated=model.simulated,
+        notes=notes,
         domains=domains,
         diagnoses=diagnoses,
+        melanoma_against_nevus=hard_case,
+        prevalence=prevalence,
+        predictive_values=predictive,
+        tone_scale=tone_scale(data),
         skin_tones=skin_tones,
         curves=curves,
         robustness=falls,
     )
 
 
-def _diagnosis(label: str, index: int, task: Task) -> str:
-    """Never the label's own text, which may name a patient."""
-    return diagnosis_of(label) or (task.classes[index] if index >= 0 else OTHER)
+def diagnoses_of(data: Dataset, task: Task) -> np.ndarray:
+    """Never a label's own text, which may name a patient."""
+    labels = zip(data.samples, class_indices(data, task), strict=True)
+    return np.array(
+        [diagnosis_of(s.label or "") or (task.classes[index] if index >= 0 else OTHER) for s, index in labels]
+    )
 
 
-def unseen(model: Classifier, data: Dataset, split: SplitChoice) -> tuple[Dataset, int | None]:
-    """The photos of a split, less the lesions that the model has seen; and how many photos those were.
+def tone_scale(data: Dataset) -> str:
+    return data.tone_scale or "The data's own scale, which does not say which end is dark"
+
+
+def _unseen(history: History, data: Dataset, split: SplitChoice, size: int) -> tuple[Dataset, int | None]:
+    """The photos of a split, less the lesions in the history; and how many photos those were.
 
     Asking for `train` or `val` by name is asking for such lesions, so they stay.
     """
-    history = History.find(model.path, model.identity)
-    if not history.complete:
-        note(
-            "Which photos trained this model is unknown here, so they are not left out: metrics may flatter it. "
-            "`cofida-mobile history` carries that record from the machine that trained it."
-        )
-    data = history.recognise(data, [model.description.preprocessing.size])
+    data = history.recognise(data, [size])
     if split != "all":
         data = with_splits(history.with_its_splits(data))
         data = data.having(sample for sample in data.samples if sample.split == split)

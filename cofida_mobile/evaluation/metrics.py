@@ -10,6 +10,7 @@ from ..description import Description, Estimate, Probabilities, Scores, Validati
 from .bootstrap import Interval, interval, resamples
 
 Flags = NDArray[np.bool_]
+TOO_FEW = 5  # photos. Below it a metric is stored, and not shown
 BINS = 10  # of equal width, for calibration
 TITLES = {
     "auroc": "AUROC", "recall": "recall", "specificity": "specificity", "precision": "precision", "f1": "F1",
@@ -50,6 +51,15 @@ class Metrics:
     def shown(self, name: str) -> str:
         if (value := getattr(self, name)) is None:
             return "-"
+        negatives = self.n - self.positives
+        counts = {
+            "auroc": min(self.positives, negatives),
+            "recall": self.positives,
+            "f1": self.positives,
+            "specificity": negatives,
+        }
+        if counts.get(name, self.n) < TOO_FEW:
+            return "too few"
         bounds = self.intervals.get(name)
         return f"{value:.3f}" + (" ({:.3f}–{:.3f})".format(*bounds) if bounds else "")
 
@@ -146,6 +156,37 @@ def share_of(hits: Flags, groups: NDArray) -> Estimate:
     draws = np.concatenate([weights @ hits / weights.sum(axis=1) for weights in resamples(groups)])
     bounds = interval(draws) if 0 < hits.sum() < len(hits) else None
     return Estimate(n=len(hits), value=hits.mean(), interval=bounds or _exact_bound(hits.all(), groups))
+
+
+def estimate_of(metric: Callable[[NDArray], NDArray], groups: NDArray) -> Estimate | None:
+    """`metric` takes rows of weights. None if these photos cannot give it."""
+    if (value := _number(metric(np.ones((1, len(groups))))[0])) is None:
+        return None
+    bounds = interval(np.concatenate([metric(weights) for weights in resamples(groups)]))
+    return Estimate(n=len(groups), value=value, interval=bounds if bounds and bounds[0] < bounds[1] else None)
+
+
+def predictive_values(positive: Flags, flagged: Flags, groups: NDArray, prevalence: float) -> dict[str, Estimate]:
+    """By Bayes' rule: where this share of lesions is positive, how many flags, and how many others, are right."""
+    if positive.all() or not positive.any():
+        return {}
+
+    def right(side: bool, recall: float, specificity: float) -> float:
+        true, false = (recall, 1 - specificity) if side else (specificity, 1 - recall)
+        share = prevalence if side else 1 - prevalence
+        return share * true / max(share * true + (1 - share) * false, 1e-12)
+
+    found = share_of(flagged[positive], groups[positive]), share_of(~flagged[~positive], groups[~positive])
+    # From the ends of both intervals, since resampling claims certainty where no positive was missed.
+    low, high = zip(*(each.interval or (0, 1) for each in found), strict=True)
+    return {
+        name: Estimate(
+            n=len(groups),
+            value=right(side, *(each.value for each in found)),
+            interval=(right(side, *low), right(side, *high)),
+        )
+        for name, side in (("positive", True), ("negative", False))
+    }
 
 
 def validation_of(

@@ -14,7 +14,7 @@ Metric = Callable[[NDArray], NDArray]  # rows of weights → a value for each ro
 
 
 class Difference(Record):
-    """A metric before and after, with a 95% interval for its change, from a paired bootstrap by lesion or patient."""
+    """A metric before and after, with an interval for its change."""
 
     before: float
     after: float
@@ -22,7 +22,7 @@ class Difference(Record):
 
     @classmethod
     def of(cls, before: Metric, after: Metric, groups: NDArray) -> Self | None:
-        """None if these photos cannot give the metric."""
+        """At 95%, by a paired bootstrap over lesions or patients. None if these photos cannot give the metric."""
         was, now = (float(metric(np.ones((1, len(groups))))[0]) for metric in (before, after))
         bounds = interval(np.concatenate([after(weights) - before(weights) for weights in resamples(groups)]))
         return cls(before=was, after=now, interval=bounds) if bounds and np.isfinite(was + now) else None

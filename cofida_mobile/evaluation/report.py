@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..reporting.pages import render_page
 from . import plots
-from .comparison import Comparison
+from .comparison import COLUMNS, Comparison
 from .metrics import TITLES
 
 if TYPE_CHECKING:
@@ -16,4 +16,4 @@ if TYPE_CHECKING:
 
 def render(comparison: Comparison, analyses: Analyses | None = None) -> str:
     template = Path(__file__).with_name("report.html")
-    return render_page(template, comparison=comparison, analyses=analyses, plots=plots, titles=TITLES)
+    return render_page(template, comparison=comparison, analyses=analyses, plots=plots, titles=TITLES, columns=COLUMNS)

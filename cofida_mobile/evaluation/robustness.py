@@ -15,12 +15,15 @@ from ..inference.classifier import Classifier, checked, concepts_of
 from .metrics import Metrics
 
 # Blur is in pixels at an input size of 192, noise in levels of 255, and overexposure in stops.
+# Distance is how much further away, and framing how far off centre, both as shares.
 STRENGTHS = {
     "gaussian_blur": (0.75, 1.5, 3.0),
     "noise": (5.0, 12.0, 25.0),
     "illumination": (0.15, 0.3, 0.5),
     "motion_blur": (4.0, 8.0, 16.0),
     "overexposure": (0.5, 1.0, 2.0),
+    "distance": (0.5, 1.0, 2.0),
+    "framing": (0.1, 0.2, 0.3),
 }
 
 

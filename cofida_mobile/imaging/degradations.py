@@ -47,9 +47,40 @@ def overexposure(image: NDArray, stops: float, random: np.random.Generator) -> N
     return image * 2 ** (stops / 2.2)
 
 
+def distance(image: NDArray, further: float, random: np.random.Generator) -> NDArray:
+    """From 1 + `further` times as far. The skin beyond the frame is unknown, so the photo's rim is drawn outwards."""
+    side = len(image)
+    small = cv2.resize(image, [round(side / (1 + further))] * 2, interpolation=cv2.INTER_AREA)
+    before = (side - len(small)) // 2
+    return _continued(small, before, side - len(small) - before, before, side - len(small) - before)
+
+
+def framing(image: NDArray, share: float, random: np.random.Generator) -> NDArray:
+    """Off centre by this share of the side, in one of four directions."""
+    cut, turns = round(share * len(image)), int(random.integers(4))
+    return np.ascontiguousarray(np.rot90(_continued(np.rot90(image, turns)[cut:], 0, cut, 0, 0), -turns))
+
+
+def _continued(image: NDArray, top: int, bottom: int, left: int, right: int) -> NDArray:
+    """Not by a mirror image, which would repeat the lesion."""
+    wide = cv2.blur(cv2.copyMakeBorder(image, top, bottom, left, right, cv2.BORDER_REPLICATE), (15, 15))
+    wide[top : top + image.shape[0], left : left + image.shape[1]] = image
+    return wide
+
+
 DEGRADATIONS: dict[str, Degradation] = {
     degradation.__name__: degradation
-    for degradation in (gaussian_blur, motion_blur, defocus, sharpening, noise, illumination, overexposure)
+    for degradation in (
+        gaussian_blur,
+        motion_blur,
+        defocus,
+        sharpening,
+        noise,
+        illumination,
+        overexposure,
+        distance,
+        framing,
+    )
 }
 
 

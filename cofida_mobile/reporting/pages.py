@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 BLUE, GREY, RED, AMBER = "#2563eb", "#94a3b8", "#dc2626", "#d97706"
 MARK = "by cofida-mobile, which may replace this file"
@@ -15,6 +16,8 @@ def render_page(template: Path, **values: Any) -> str:
     """`template` extends page.html."""
     loader = FileSystemLoader([template.parent, Path(__file__).parent])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    # What stands between backticks is a command.
+    environment.filters["commands"] = lambda text: Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
     return environment.get_template(template.name).render(**values)
 
 

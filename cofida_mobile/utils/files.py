@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
+from pydantic_core import to_jsonable_python
 
 from ..errors import InputError
 from .interrupts import stop_if_interrupted
@@ -48,7 +49,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def as_json(content: Any) -> str:
-    return json.dumps(content, indent=2, allow_nan=False, ensure_ascii=False) + "\n"
+    return json.dumps(to_jsonable_python(content), indent=2, allow_nan=False, ensure_ascii=False) + "\n"
 
 
 @contextmanager

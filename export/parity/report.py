@@ -13,7 +13,7 @@ def render(parity: Parity, folder: str) -> str:
     return render_page(
         Path(__file__).with_name("report.html"),
         parity=parity,
-        next_step=parity.next_step(folder).split("`"),
+        next_step=parity.next_step(folder),
         margin=CLEAR_MARGIN,
         changed=lambda entry, lost: _changed(entry, parity.threshold, lost),
         scatter=lambda entry: _scatter(entry, parity.threshold),

@@ -7,6 +7,7 @@ from ..public import read_public, table_named
 from ..samples import Dataset, Sample
 from ..tables import Row
 
+TONE_SCALE = "Pairs of Fitzpatrick skin types: 12 is the lightest, and 56 the darkest"
 TERMS = "Trained on DDI (Daneshjou et al. 2022): its research use agreement applies."
 FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -16,7 +17,7 @@ def table_in(folder: Path) -> Path | None:
 
 
 def read(table: Path) -> Dataset:
-    return read_public(table, ["ddi_file", "malignant", "ddi_id"], TERMS, _sample)
+    return read_public(table, ["ddi_file", "malignant", "ddi_id"], TERMS, _sample, tone_scale=TONE_SCALE)
 
 
 def _sample(row: Row, photo: Path) -> Sample:

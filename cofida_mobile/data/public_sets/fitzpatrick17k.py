@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..public import known_diagnosis, read_public, table_named
-from ..samples import Dataset, Sample
+from ..samples import FITZPATRICK, Dataset, Sample
 from ..tables import Row
 
 TERMS = "Trained on Fitzpatrick17k (Groh et al. 2021, CC BY-NC-SA 3.0): non-commercial use only."
@@ -14,7 +14,7 @@ def table_in(folder: Path) -> Path | None:
 
 
 def read(table: Path) -> Dataset:
-    return read_public(table, ["md5hash", "label"], TERMS, _sample, may_lack_photos=True)
+    return read_public(table, ["md5hash", "label"], TERMS, _sample, may_lack_photos=True, tone_scale=FITZPATRICK)
 
 
 def _sample(row: Row, photo: Path) -> Sample:

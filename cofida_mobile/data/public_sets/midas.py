@@ -5,7 +5,7 @@ from pathlib import Path
 from ...errors import InputError
 from ..names import NOT_STATED, plain
 from ..public import known_diagnosis, read_public, table_named
-from ..samples import Dataset, Sample
+from ..samples import FITZPATRICK, Dataset, Sample
 from ..tables import Row, is_table, read_table
 
 TERMS = "Trained on MRA-MIDAS (Stanford AIMI): its research use agreement applies."
@@ -38,7 +38,7 @@ def table_in(folder: Path) -> Path | None:
 
 
 def read(table: Path) -> Dataset:
-    return read_public(table, COLUMNS, TERMS, _sample, may_lack_photos=True)
+    return read_public(table, COLUMNS, TERMS, _sample, may_lack_photos=True, tone_scale=FITZPATRICK)
 
 
 def _is_its_table(path: Path) -> bool:

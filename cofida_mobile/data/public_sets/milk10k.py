@@ -11,6 +11,7 @@ from ..samples import Dataset, Sample
 from ..splits import SPLIT_NAMES
 from ..tables import Row, parse_rows, read_table
 
+TONE_SCALE = "MILK10k's skin tones: 0 is the darkest, and 5 the lightest"
 TERMS = "Trained on MILK10k (MILK study team, ISIC Archive, CC BY-NC 4.0): non-commercial use only."
 DOMAINS = {"dermoscopic": "dermoscopic", "clinical: close-up": "clinical"}
 COLUMNS = ("isic_id", "lesion_id", "image_type")
@@ -41,7 +42,7 @@ def read(table: Path) -> Dataset:
         return Sample(photo, diagnoses[lesion], lesion, domain, splits.get(lesion), tone, None, scores, lesion)
 
     folder = table.parents[1] if table.parent.name == "supplements" else table.parent
-    data = read_public(table, COLUMNS, TERMS, sample, folder=folder)
+    data = read_public(table, COLUMNS, TERMS, sample, folder=folder, tone_scale=TONE_SCALE)
     names = tuple(name.removeprefix("monet_") for name in concepts)
     return replace(data, concepts=names, problems=(*problems, *data.problems))
 

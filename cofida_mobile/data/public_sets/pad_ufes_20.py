@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..public import known_diagnosis, read_public, table_named
-from ..samples import Dataset, Sample
+from ..samples import FITZPATRICK, Dataset, Sample
 from ..tables import Row
 
 TERMS = "Trained on PAD-UFES-20 (Pacheco et al. 2020, CC BY 4.0)."
@@ -14,7 +14,7 @@ def table_in(folder: Path) -> Path | None:
 
 
 def read(table: Path) -> Dataset:
-    return read_public(table, ["img_id", "diagnostic", "patient_id"], TERMS, _sample)
+    return read_public(table, ["img_id", "diagnostic", "patient_id"], TERMS, _sample, tone_scale=FITZPATRICK)
 
 
 def _sample(row: Row, photo: Path) -> Sample:

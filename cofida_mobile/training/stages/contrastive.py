@@ -19,6 +19,7 @@ from ..loop import Stage
 from ..photos import TrainingPhotos, draw
 
 PROJECTION = 128
+DEGRADATIONS = ["gaussian_blur", "noise", "illumination", "motion_blur", "overexposure"]
 
 
 def multi_positive_info_nce(embeddings: Tensor, temperature: float) -> Tensor:
@@ -70,7 +71,7 @@ class ContrastiveStage(Stage):
         stacks = [np.stack([self.photos.cache.get(index) for index in chosen])]
         for _ in range(self.settings.views):
             views = self.photos.augmented(chosen, self.recipe.strong, random).pixels.numpy()
-            kinds = random.choice(list(STRENGTHS), len(views))
+            kinds = random.choice(DEGRADATIONS, len(views))
             amounts = [amount_at(kind, random.uniform(0, STRENGTHS[kind][-1]), self.photos.size) for kind in kinds]
             stacks.append(np.stack([degrade(*job, random) for job in zip(views, kinds, amounts, strict=True)]))
         return torch.from_numpy(np.stack(stacks))
