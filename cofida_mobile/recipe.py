@@ -135,7 +135,7 @@ class Recipe(Stored):
     @model_validator(mode="before")
     @classmethod
     def _without_retired_settings(cls, stored: Any) -> Any:
-        if isinstance(stored, dict) and stored.get("format") in (1, 2) and isinstance(stored.get("tune"), dict):
+        if isinstance(stored, dict) and stored.get("format", 1) in (1, 2) and isinstance(stored.get("tune"), dict):
             return stored | {"tune": {key: value for key, value in stored["tune"].items() if key not in RETIRED}}
         return stored
 
@@ -157,7 +157,7 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
     try:
         with suppress(ValidationError):  # a whole recipe, such as a run's, takes nothing from a base
             return Recipe.model_validate(changes)
-        return Recipe.model_validate(_merged(load_recipe(base).model_dump(), changes))
+        return Recipe.model_validate(_merged(load_recipe(base).model_dump(exclude={"format"}), changes))
     except NewerFormatError as error:
         raise InputError(f"{path}: {error}; upgrade cofida-mobile") from None
     except ValidationError as error:

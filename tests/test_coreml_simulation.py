@@ -25,7 +25,7 @@ def numbers(*shape):
 X, Y, STEPS = numbers(1, 4, 6, 6), numbers(1, 4, 6, 6), RANDOM.integers(-128, 128, (4, 6), np.int8)
 HALF = np.float32(0.5)
 INFERRED = {
-    **{name: {"x": X} for name in ("relu", "relu6", "silu", "sigmoid", "tanh", "erf", "square", "identity")},
+    **{name: {"x": X} for name in ("relu", "relu6", "sigmoid", "tanh", "erf", "square", "identity")},
     **{name: {"x": X, "y": Y} for name in ("add", "sub", "mul", "real_div", "minimum", "maximum")},
     **{
         name: {"x": X, "axes": [1, 3], "keep_dims": True}
@@ -75,7 +75,7 @@ INFERRED = {
     "reverse": {"x": X, "axes": [1, 2]},
     "tile": {"x": X, "reps": [1, 2, 1, 3]},
 }
-BY_NUMPY = {"conv", "max_pool", "avg_pool", "batch_norm", "upsample_bilinear"}
+BY_NUMPY = {"silu", "conv", "max_pool", "avg_pool", "batch_norm", "upsample_bilinear"}
 
 
 def simulated(name, **arguments):
@@ -126,7 +126,8 @@ def test_windows_against_numpy(stride, groups, pad_type):
     np.testing.assert_allclose(mean, np.nanmean(windows(np.nan), axis=(3, 4)), atol=1e-5)
 
 
-def test_batch_norm_and_upsampling_against_numpy():
+def test_the_rest_against_numpy():
+    np.testing.assert_allclose(simulated("silu", x=X)[0], X / (1 + np.exp(-X)), atol=1e-5)
     mean, variance, gamma = numbers(4), abs(numbers(4)), numbers(4)
     (found,) = simulated("batch_norm", x=X, mean=mean, variance=variance, gamma=gamma, epsilon=HALF)
     np.testing.assert_allclose(

@@ -104,10 +104,11 @@ def test_12_to_14_masked_consistency():
     weak = Output(tensor([[1.0, 1.0]] * 2), tensor([[1.0, 2.0]] * 2), logits(0.96, 0.9))
     strong = Output(tensor([[0.0, 0.0]] * 2), tensor([[3.0, 2.0]] * 2), logits(0.7, 0.1))
     p, q = tempered(0.96, 0.6), tempered(0.7, 0.6)
+    unramped = PAPER.teacher.changed(ramp=(0, 0))
     # Sharpened, 0.9 would pass 0.95 too; only the first row counts. u differs by (2, 0), e by (3, 1).
     expected = 0.6 * (kl(p, q) + kl(q, p)) / 2 + 0.1 * 2 + 0.1 * 5
-    assert consistency(strong, weak, PAPER.teacher, 0).item() == pytest.approx(expected, rel=1e-5)
-    assert consistency(strong.rows(slice(1, 2)), weak.rows(slice(1, 2)), PAPER.teacher, 0).item() == 0
+    assert consistency(strong, weak, unramped, 0).item() == pytest.approx(expected, rel=1e-5)
+    assert consistency(strong.rows(slice(1, 2)), weak.rows(slice(1, 2)), unramped, 0).item() == 0
 
 
 def test_the_mask_falls_over_the_first_third():

@@ -212,7 +212,7 @@ def test_help_and_tflite_need_no_torch(shared_export, table):
 def test_files_that_are_no_student_get_a_message(run, table, tmp_path, command):
     student = run / "student.safetensors"
     weights, text = read_tensors(student)
-    write_tensors(tmp_path / "newer", weights, text.replace('"format":2', '"format":99'))
+    write_tensors(tmp_path / "newer", weights, text.replace('"format":3', '"format":99'))
     (tmp_path / "pickle").write_bytes(pickle.dumps({}))
     (tmp_path / "cut").write_bytes(student.read_bytes()[:-100])
     (tmp_path / "empty.tflite").touch()

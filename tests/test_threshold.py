@@ -43,7 +43,7 @@ def test_a_threshold_keeps_its_sensitivity_on_new_photos():
 
 def test_similar_photos_of_one_lesion_do_not_raise_it():
     random, lesions = np.random.default_rng(0), np.arange(600) // 5
-    draws = (random.random(120)[lesions] + random.normal(0, 1e-3, 600) for _ in range(500))
+    draws = (random.random(120)[lesions] * (lesions < 12) + random.normal(0, 1e-3, 600) for _ in range(500))
     chosen = [choose_threshold(MODEL, evidence(scores.clip(0, 1), lesions < 12, lesions), 0.9) for scores in draws]
     assert all(threshold.verified for threshold in chosen)
     assert 1 - np.mean([threshold.value for threshold in chosen]) >= 0.9

@@ -20,6 +20,7 @@ from cofida_mobile.calibration.tuning.unlabelled import fit_to_signature
 from cofida_mobile.checkpoint import load_checkpoint, save_checkpoint
 from cofida_mobile.data.history import History
 from cofida_mobile.description import OUTSIDE, OUTSIDE_POSITIVE, Task
+from cofida_mobile.imaging.domains import DomainStatistics
 from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.models import Student
 from cofida_mobile.models.signature import Signature, early_statistics
@@ -134,7 +135,9 @@ def test_a_model_without_a_signature_is_corrected_by_its_photo_statistics(run, p
 @pytest.mark.parametrize("backbone", ["test_convnext", "test_vit"])
 def test_a_backbone_without_batchnorm_is_corrected(backbone):
     torch.manual_seed(0)
-    student, photos = Student(described(backbone, 8, "student")).eval(), random_lesions(240, 32)
+    photos = random_lesions(240, 32)
+    known = described(backbone, 8, "student").changed(domains={"all": DomainStatistics.of_photos(photos[:200])})
+    student = Student(known).eval()
     with torch.no_grad():
         student = student.with_signature(Signature.of(early_statistics(student, torch.tensor(photos[:200])), []))
     shots = (photos[200:] * (0.6, 0.8, 1)).astype(np.uint8)

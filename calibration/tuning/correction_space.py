@@ -15,22 +15,29 @@ _PHOTOS = 64
 class CorrectionSpace:
     """A unit step in any unknown moves the colours of `photos` by about `unit`, where the range of colours is 2.
 
-    `stiffness` has a value for each colour term and the offset. It keeps a term near zero for the colours that the
-    photos do not show, and an infinite one leaves the term out.
+    `stiffness` is 3×(TERMS + 1): for each channel, a value for each colour term and the offset. It keeps a term near
+    zero for the colours that the photos do not show, and an infinite one leaves it out. `black` keeps black black.
     """
 
-    def __init__(self, photos: Pixels, stiffness: Tensor, unit: float) -> None:
-        terms = terms_of(photos[:_PHOTOS], stride=8).flatten(0, 2).double()
-        free = stiffness.isfinite()
-        gram = (terms.T @ terms / len(terms) + stiffness.diag())[free][:, free]
-        self._basis = torch.eye(TERMS + 1)[:, free] @ (unit * torch.linalg.cholesky(gram.inverse())).float()
+    def __init__(self, photos: Pixels, stiffness: Tensor, unit: float, black: float = 0) -> None:
+        terms, dark = (terms_of(some, stride=8).flatten(0, 2).double() for some in (photos[:_PHOTOS], 0 * photos[:1]))
+        free = stiffness[0].isfinite()
+        grams = terms.T @ terms / len(terms) + black * dark[0].outer(dark[0]) + stiffness.diag_embed()
+        steps = unit * torch.linalg.cholesky(grams[:, free][:, :, free].inverse())
+        self._basis = torch.eye(TERMS + 1)[:, free] @ steps.float()
         self.unknowns = 3 * int(free.sum()) + len(BLURS)
 
     def correction(self, unknowns: Tensor, start: Tensor | float = 0) -> CameraCorrection:
         """`start` is a colour map to add, (TERMS + 1)×3."""
         colour, weights = unknowns.split([self.unknowns - len(BLURS), len(BLURS)])
         kernel = _FILTER_UNIT * torch.einsum("b,bhw->hw", weights, _BLURRING)
-        return CameraCorrection(start + self._basis @ colour.view(-1, 3), kernel)
+        return CameraCorrection(start + torch.einsum("ctk,kc->tc", self._basis, colour.view(-1, 3)), kernel)
+
+    def white_balance(self, gains: Tensor) -> Tensor:
+        """The unknowns that multiply each channel by its gain."""
+        colour = torch.zeros(3, TERMS + 1)
+        colour[:, LINEAR], colour[:, OFFSET] = (gains - 1).diag(), gains - 1
+        return torch.cat([(self._basis.pinverse() @ colour[..., None])[..., 0].T.flatten(), torch.zeros(len(BLURS))])
 
 
 def terms_of(photos: Pixels, stride: int) -> Tensor:

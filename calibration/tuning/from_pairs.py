@@ -30,7 +30,7 @@ def fit_to_pairs(student: Student, pairs: Pairs, seed: int) -> tuple[Student, Ou
     """
     student = student.requires_grad_(False)
     wanted = Output(*(part.clone() for part in run_network(student, pairs.old)))
-    space = CorrectionSpace(pairs.new, torch.full((TERMS + 1,), _STIFFNESS), unit=0.04)
+    space = CorrectionSpace(pairs.new, torch.full((3, TERMS + 1), _STIFFNESS), unit=0.04)
     halves = np.array_split(np.arange(len(pairs.new)), 2)
     starts, fits, held_out = [], [], []
     for judged, fitted in (halves, halves[::-1]):

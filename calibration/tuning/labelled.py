@@ -69,9 +69,9 @@ class CrossValidation:
         return self._validated(GUIDED, fit, logits, start if racing else None)
 
     def better(self, simple: Candidate, other: Candidate) -> Candidate:
-        """The other must win by two standard errors, since it costs more and changes more."""
+        """The other must win by a standard error, since it costs more and changes more."""
         gains = np.bincount(self.patients, simple.losses - other.losses)[np.unique(self.patients)]
-        return other if gains.mean() > 2 * gains.std() / len(gains) ** 0.5 else simple
+        return other if gains.mean() > gains.std() / len(gains) ** 0.5 else simple
 
     def _validated(
         self,

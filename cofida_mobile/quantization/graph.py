@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.utils._pytree import tree_map_only
 
 from ..errors import InputError
 from ..models import Network
@@ -44,6 +45,8 @@ class LayerGraph(nn.Module):
         graph = copy.deepcopy(self)
         for layer in graph.weighted:
             layer.freeze()
+        for other in graph:  # such as LayerNorm's weights and a class token
+            other.arguments = tree_map_only(Tensor, Tensor.detach, other.arguments)
         return graph
 
     def replace(self, old: Layer, *new: Layer) -> None:

@@ -37,7 +37,6 @@ def trace(export_input: ExportInput, saved: Tracer, photos: Sequence[Pixels]) ->
         for layer in export_input.graph:
             if (value := expected.get(layer.name)) is None:
                 continue
-            value = value.detach()
             # A mean is a sum first, and it is the running sum that overflows on a GPU.
             pooled = layer.kind in ("mean", "adaptive_avg_pool2d", "avg_pool2d")
             summands = expected[layer.inputs[0]].numel() / value.numel() if pooled else 1

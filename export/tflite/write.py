@@ -37,7 +37,7 @@ class Writer:
                 PhoneModel(export_input, planar=False), sample_kwargs={"image": image}
             ).model_content()
             expected = {
-                name: value.detach().numpy()
+                name: value.numpy()
                 for name, value in export_input.graph.outputs(export_input.student.normalise(image)).items()
             }
         model = _editable(content)
