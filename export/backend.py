@@ -113,7 +113,7 @@ class Backend:
             raise
         except Exception as error:
             said = str(error).strip() or type(error).__name__
-            found = re.search(r"aten[.:]+(\w+)|(?:op|node|function|operator) '?([a-z_]+\w*)", said)
+            found = re.search(r"(?:aten[.:]+|kind )(\w+)|(?:op|function|operator) '([\w.]+)'", said)
             cause = f"the converter lacks its operation {found[1] or found[2]}" if found else said.splitlines()[0][:200]
             raise InputError(f"{backbone} cannot be written as {self.file}: {cause}") from error
 

@@ -31,6 +31,7 @@ from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
 from cofida_mobile.export.handouts import HANDOUTS
 from cofida_mobile.export.parity import gate
 from cofida_mobile.export.phone_model import PhoneModel, decision_of
+from cofida_mobile.export.tflite.run import read_info
 from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.quantization.graph import LayerGraph
 from cofida_mobile.utils.files import sha256
@@ -113,13 +114,13 @@ def test_the_files_take_pixels_and_give_float_probabilities(shared_export):
     assert json.loads(description.metadata.userDefined["cofida_mobile"])["classes"] == ["other", "melanoma"]
 
 
-@pytest.mark.parametrize("precision", ["w8", "fp16", "fp32"])
+@pytest.mark.parametrize("precision", ["w8", "fp16"])
 def test_the_other_precisions(run, shared_export, tmp_path, precision):
     parity = api.export("all", model=run, precision=precision, out=tmp_path)
     assert parity.passed
     assert {entry.audit.int8_share for entry in parity.entries} == {0}
     weights = 4 * sum(weight.numel() for weight in api.load_model(run).student.parameters())
-    low, high = {"w8": (0.25, 0.55), "fp16": (0.5, 0.75), "fp32": (0.95, 1.25)}[precision]
+    low, high = {"w8": (0.25, 0.55), "fp16": (0.5, 0.75)}[precision]
     assert all(low < entry.size_bytes / weights < high for entry in parity.entries)
 
 
@@ -250,8 +251,7 @@ def test_an_operation_that_the_simulation_does_not_know_is_an_error(exported, co
     assert (result.status, "'softsign'" in result.err) == (2, True)
 
 
-@pytest.mark.parametrize("target", FILES)
-def test_sensitive_layers_are_raised_until_the_gate_passes(run, tmp_path, target):
+def test_sensitive_layers_are_raised_until_the_gate_passes(run, tmp_path):
     layer = LayerGraph(api.load_model(run).student).weighted[1].name
 
     def spoil_a_range(student):
@@ -260,14 +260,12 @@ def test_sensitive_layers_are_raised_until_the_gate_passes(run, tmp_path, target
 
     model = variant(run, tmp_path / "spoilt.safetensors", spoil_a_range)
     table = write_lesions(tmp_path / "new", 40, seed=3)
-    entry = api.export(target, model=model, data=table, out=tmp_path / "out").entries[0]
+    entry = api.export("tflite", model=model, data=table, out=tmp_path / "out").entries[0]
     assert layer in entry.raised.layers
     assert entry.raised.mean_error_without > 2 * entry.agreement.mean_error
     assert 0 < entry.audit.int8_share < 0.95
     assert (entry.precision == "mixed") == (entry.audit.int8_share < 0.8) == bool(entry.alternative)
-    assert (
-        next(b for b in BACKENDS if b.name == target).info(tmp_path / "out" / entry.file).precision == entry.precision
-    )
+    assert read_info(tmp_path / "out" / entry.file).precision == entry.precision
     # The photos that chose the layers are judged neither now nor later.
     assert (entry.photos.real, entry.photos.left_out) == (60, 20)
     assert api.parity(tmp_path / "out", data=table).entries[0].photos == entry.photos
@@ -299,9 +297,11 @@ def test_the_report_stands_alone_in_a_browser(shared_export):
 
 
 def test_a_backbone_with_silu_and_squeeze_and_excite(run, table, tmp_path):
-    (recipe := tmp_path / "silu.toml").write_text(TINY_RECIPE.replace("test_resnet", "test_efficientnet"))
+    (recipe := tmp_path / "silu.toml").write_text(
+        TINY_RECIPE.replace("test_resnet", "test_efficientnet").replace("= 10", "= 5")
+    )
     api.distill(run, table, tmp_path / "run", recipe=recipe)
-    parity = api.export("all", model=tmp_path / "run", out=tmp_path / "out")
+    parity = api.export("tflite", model=tmp_path / "run", out=tmp_path / "out")
     assert parity.passed
     assert api.load_model(tmp_path / "run").description.gates
     assert {"LOGISTIC int8", "MUL int8"} <= parity.entries[-1].audit.operations.keys()

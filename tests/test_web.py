@@ -249,7 +249,7 @@ def test_real_phones_files_are_prepared_as_in_python(app, real_data):
 
 
 def test_an_answer_that_is_no_number_is_an_error(page, folder, kit, tmp_path):
-    broken = edited(tmp_path, "classifier.js", "await tensor.data()", "[NaN, NaN]")
+    broken = edited(tmp_path, "classifier.js", "await tensor.data()", "pixels[0] ? [NaN, NaN] : await tensor.data()")
     with serving(page_files(folder.path, "index.html") | broken, False, 0) as address:
         open_app(page, address)
         page.set_input_files("#library", kit / "photos/0002.jpg")

@@ -47,7 +47,17 @@ class LayerGraph(nn.Module):
             layer.freeze()
         for other in graph:  # such as LayerNorm's weights and a class token
             other.arguments = tree_map_only(Tensor, Tensor.detach, other.arguments)
+        graph._fold_constants()
         return graph
+
+    def _fold_constants(self) -> None:
+        """What does not depend on the image, such as resized position embeddings, needs no operation in the file."""
+        constants: dict[str, Any] = {}
+        for layer in self:
+            if not isinstance(layer, WeightedLayer) and constants.keys() >= set(layer.inputs):
+                constants[layer.name] = value = layer([constants[producer] for producer in layer.inputs])
+                layer.inputs, layer.operation, layer.arguments = [], lambda value: value, ((value,), {})
+        self._hold(list(self))
 
     def replace(self, old: Layer, *new: Layer) -> None:
         self._hold([each for layer in self for each in (new if layer is old else [layer])])

@@ -1,7 +1,7 @@
 // The exported .tflite file on LiteRT.js: pixels in, the decision out.
 
 import { loadAndCompile, loadLiteRt, supportsFeature, Tensor } from "@litertjs/core";
-import { readInfo } from "./model-info.js";
+import { ModelError, readInfo } from "./model-info.js";
 
 let runtime;
 
@@ -61,7 +61,7 @@ export class Classifier {
   #answer(probabilities, retake, oneHot) {
     const { classes, positive, threshold, decisions, retake_reasons: reasons = [] } = this.info;
     const score = positive.reduce((sum, name) => sum + probabilities[classes.indexOf(name)], 0);
-    if (![score, ...retake].every(Number.isFinite)) throw new Error("The model's answer is not a number.");
+    if (![score, ...retake].every(Number.isFinite)) throw new ModelError("The model's answer is not a number.");
     const reason = top([null, ...reasons], retake);
     // A file of format 1 or 2 has no output for the decision.
     const decision = decisions ? top(decisions, oneHot) : reason ? "retake" : score >= threshold ? "flagged" : "not_flagged";
