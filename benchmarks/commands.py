@@ -58,6 +58,8 @@ def main(work: Path, small: int, large: int) -> None:
     }
     rows = []
     for title, (originals, count) in sets.items():
+        if not count:
+            continue
         photos = distinct_copies(originals, count, work / "photos")
         plain, plain_memory = timed("-c", PLAIN_LOOP, photos, note)
         plain_loop = float(note.read_text())

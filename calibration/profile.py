@@ -148,7 +148,7 @@ class Profile(Stored):
         if pairs := self.pairs:
             advice = "Tuning is worthwhile." if pairs.worth_tuning else "That is too little to need tuning."
             return (
-                f"{self.look()} On the same spots, the new camera changes {pairs.decisions} decisions, "
+                f"{self.look()} On the same spots, the new camera changes {pairs.decisions}, "
                 f"and moves the score by {pairs.score_gap:.3f} on average. {advice}"
             )
         low, high = self.intervals["distance"]

@@ -258,6 +258,7 @@ def test_a_few_positives_cannot_raise_the_threshold_and_dermoscopy_does_not_coun
     tuned, old = api.tune(few, tmp_path / "run", model=run, recipe=recipe_with(tmp_path)), api.load_model(run)
     assert tuned.comparisons[0].after.positives == 6
     assert tuned.threshold.value <= old.description.threshold.value
+    assert tuned.comparisons[0].differences["recall"].change >= 0
     assert not tuned.threshold.verified
     assert api.load_model(tmp_path / "run").description.calibration == old.description.calibration
 

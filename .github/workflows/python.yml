@@ -33,7 +33,7 @@ jobs:
       - name: Install from a wheel
         run: |
           pip wheel --no-deps --wheel-dir "$RUNNER_TEMP/wheel" .
-          pip install --no-cache-dir "$(echo "$RUNNER_TEMP"/wheel/*.whl)[test]"
+          pip install --no-cache-dir "$(echo "$RUNNER_TEMP"/wheel/*.whl)[test,tensorflow]"
       - name: Export the starter, outside the checkout
         working-directory: ${{ runner.temp }}
         run: cofida-mobile --version && cofida-mobile export --target all

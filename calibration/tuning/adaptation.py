@@ -10,8 +10,14 @@ from numpy.typing import NDArray
 
 from cofida_mobile.data.labels import class_of
 from cofida_mobile.data.samples import DEFAULT_DOMAIN
-from cofida_mobile.decision.threshold import DEFAULT_SENSITIVITY, Evidence, carried_over, choose_threshold
-from cofida_mobile.description import OUTSIDE, OUTSIDE_POSITIVE, UNLABELLED, Outputs
+from cofida_mobile.decision.threshold import (
+    DEFAULT_SENSITIVITY,
+    Evidence,
+    carried_over,
+    choose_threshold,
+    keeping_recall,
+)
+from cofida_mobile.description import OUTSIDE, OUTSIDE_POSITIVE, UNLABELLED, Description, Outputs, Threshold
 from cofida_mobile.errors import InputError
 from cofida_mobile.evaluation.metrics import validation_of
 from cofida_mobile.evaluation.paired import DecisionChanges
@@ -102,22 +108,13 @@ class Adaptation:
         unseen, rows = (unseen, fresh) if fresh.any() else (False, ~fresh)
         indices, probabilities = validation.indices[rows], chosen.logits.softmax(dim=1).numpy()[rows]
         known, classes, patients = student.description, validation.classes[rows], validation.patients[rows]
-        thresholds = []
-        if 0 < known.task.is_positive(classes).sum() < len(classes):
-            domains = tuple(self.target.data.domains)
-            domains = domains if len(domains) > 1 else (DEFAULT_DOMAIN,)  # the new camera's, whatever its name
-            scores = known.task.scores(probabilities)
-            evidence = Evidence("cross-validated photos", scores, classes, patients, domains, unseen)
-            thresholds.append(choose_threshold(known, evidence, self.recipe.sensitivity or DEFAULT_SENSITIVITY))
-        # Too few positives may lower the old threshold, but not raise it.
-        if known.task == self.old.description.task and not new_sensitivity and not any(t.verified for t in thresholds):
-            thresholds.append(carried_over(known.threshold))
-        if not thresholds:
-            raise InputError(f"{self.target.data.origin}: a new task or sensitivity needs positive and negative photos")
-        lowest = min(thresholds, key=lambda each: each.value)
-        student = student.changed(threshold=lowest.changed(reason=thresholds[0].reason))
-
-        before, new = outputs(self.old, self.target.cache.each(indices)), (student.description, probabilities, classes)
+        before, domains = outputs(self.old, self.target.cache.each(indices)), tuple(self.target.data.domains)
+        domains = domains if len(domains) > 1 else (DEFAULT_DOMAIN,)  # the new camera's, whatever its name
+        evidence = Evidence(
+            "cross-validated photos", known.task.scores(probabilities), classes, patients, domains, unseen
+        )
+        student = student.changed(threshold=self._threshold(known, evidence, before, new_sensitivity))
+        new = (student.description, probabilities, classes)
         name, old = "the new camera's photos, cross-validated", self._predicted(student, self.target, indices, before)
         student = student.changed(
             validation={"cross-validated photos of the new camera": validation_of(*new, patients)}
@@ -129,6 +126,20 @@ class Adaptation:
             [BeforeAfter.of(name, old, new, patients, NEW_TOLERANCE), *self._on_old_domain(student)],
             cross_validated=DecisionChanges.of(self.old.description.decisions(before), after),
         )
+
+    def _threshold(self, known: Description, evidence: Evidence, before: Outputs, new_sensitivity: bool) -> Threshold:
+        """Too few positives to verify one may lower the old threshold, but neither raise it nor lose recall."""
+        old, found = self.old.description, []
+        if 0 < known.task.is_positive(evidence.classes).sum() < len(evidence.classes):
+            found.append(choose_threshold(known, evidence, self.recipe.sensitivity or DEFAULT_SENSITIVITY))
+        if known.task == old.task and not new_sensitivity and not any(each.verified for each in found):
+            found += [
+                carried_over(old.threshold),
+                keeping_recall(known.task, evidence, old.flags(before.probabilities)),
+            ]
+        if not found:
+            raise InputError(f"{self.target.data.origin}: a new task or sensitivity needs positive and negative photos")
+        return min(found, key=lambda each: each.value).changed(reason=found[0].reason, sensitivity=found[0].sensitivity)
 
     def _on_old_domain(self, student: Student) -> list[BeforeAfter]:
         if not self.simulator:

@@ -160,4 +160,8 @@ class Tuned:
         if not (area := self.comparisons[0].differences.get("auroc")):
             return "The task is new, or the labels are all on one side, so there is no AUROC to compare with."
         shown = "It helped" if area.interval[0] > 0 else "Whether it helped is undecided"
-        return f"{shown}: AUROC went from {area.before:.3f} to {area.after:.3f}, a change of {area}."
+        recall, specificity = (self.comparisons[0].differences[name] for name in ("recall", "specificity"))
+        return (
+            f"{shown}: AUROC went from {area.before:.3f} to {area.after:.3f}, a change of {area}. Recall went from "
+            f"{recall.before:.0%} to {recall.after:.0%}, and specificity from {specificity.before:.0%} to {specificity.after:.0%}."
+        )

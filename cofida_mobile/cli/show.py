@@ -106,7 +106,7 @@ def release(result: Release) -> None:
             for check in result.checks
         )
         table(["check (* required)", "photos", "baseline", "model", "change (90% interval)", "verdict"], rows)
-        print(f"Decisions that changed: {result.decisions}.")
+        print(f"It changes {result.decisions}.")
     for floor in result.floors:
         print(f"Recall of {floor.name}, at least {floor.least:g}: {floor.recall or 'no such photo'}: {floor.verdict}.")
     print(*result.notes, f"Verdict: {result.verdict.upper()}. {result.next_step()}", sep="\n")
@@ -136,7 +136,7 @@ def tuned(result: Tuned) -> None:
     if measured := {name: metrics for name, metrics in pairs if metrics}:
         _metrics(measured, "measured on")
         print("Accuracy and F1 are over each model's own classes.")
-    print(f"Decisions that tuning changed: {result.decisions}.")
+    print(f"Tuning changed {result.decisions}.")
     print(f"Threshold {result.threshold}")
     print(f"Report: {result.report}\nNext: {next_command(result)}")
 

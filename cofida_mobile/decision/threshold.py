@@ -57,12 +57,10 @@ def choose_threshold(model: Description, evidence: Evidence, sensitivity: float)
         _conformal_cut(_lowest_of_each_lesion(evidence, _among(task, evidence.classes, name)), sensitivity)
         for name in {ALL_POSITIVES, *enough}
     )
-    # Halfway down to the next score, so that rounding cannot move a known photo across the threshold.
-    value = (lowest_flagged + scores[scores < lowest_flagged].max(initial=0)) / 2
     reason = at_chance(task, evidence) or _unfit(model, evidence) or _too_few(strata, sensitivity)
     each = f", and for each of {', '.join(enough[1:])}" if len(task.positive) > 1 and enough[1:] else ""
     return Threshold(
-        value=min(float(value), 1.0),
+        value=_just_below(lowest_flagged, scores),
         chosen=f"for a sensitivity of {sensitivity:g} on {len(scores)} {evidence.name}, "
         f"with {strata[ALL_POSITIVES]} positive lesions or patients{each}",
         verified=reason is None,
@@ -106,6 +104,24 @@ def carried_over(threshold: Threshold) -> Threshold:
     return unverified(
         threshold.changed(chosen=chosen), fault or "it was measured on the earlier model, and not on this one"
     )
+
+
+def keeping_recall(task: Task, evidence: Evidence, flagged_before: NDArray[np.bool_]) -> Threshold:
+    """The highest that flags as many of each positive class as an earlier model did, on these same photos."""
+    cuts = [1.0]
+    for name in (ALL_POSITIVES, *task.positive):
+        among = _among(task, evidence.classes, name)
+        if found := flagged_before[among].sum():
+            cuts.append(np.sort(evidence.scores[among])[-found])
+    return Threshold(
+        value=_just_below(min(cuts), evidence.scores),
+        chosen=f"to flag as many positives as the earlier model did, among {len(evidence.scores)} {evidence.name}",
+    )
+
+
+def _just_below(score: float, scores: Scores) -> float:
+    """Halfway down to the next score, so that rounding cannot move a known photo across the threshold."""
+    return min(float(score + scores[scores < score].max(initial=0)) / 2, 1.0)
 
 
 def unverified(threshold: Threshold, reason: str) -> Threshold:

@@ -69,4 +69,4 @@ class DecisionChanges(Record):
             "no longer to retake": self.retakes_lost,
         }
         listed = ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count)
-        return f"{self.differing} of {self.photos}" + (f" ({listed})" if listed else "")
+        return f"{self.differing} of {self.photos} decisions" + (f" ({listed})" if listed else "")

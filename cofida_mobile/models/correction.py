@@ -7,6 +7,7 @@ from torch import Tensor, nn
 TERMS = 15
 KERNEL = 7
 _GREY = 128
+_OWN_CHANNEL = [[1.0, 0, 0], [0, 1, 0], [0, 0, 1]]  # torch.eye would stay in the file as an operation
 
 
 class CameraCorrection(nn.Module):
@@ -29,7 +30,9 @@ class CameraCorrection(nn.Module):
         x = centred(planes)
         around = local_mean(x)
         # Without the local mean, the zeros beyond the edge would look like a frame.
-        x = x + F.conv2d(x - around, self.kernel, padding=KERNEL // 2, groups=3)
+        dense = torch.compiler.is_exporting()  # LiteRT runs that twice as fast as a depthwise one; PyTorch, the reverse
+        kernel = self.kernel * torch.tensor(_OWN_CHANNEL)[:, :, None, None] if dense else self.kernel
+        x = x + F.conv2d(x - around, kernel, padding=KERNEL // 2, groups=1 if dense else 3)
         return (x + F.conv2d(colour_terms(x, around), self.colour, self.offset)).clamp(-1, 127 / _GREY) * _GREY + _GREY
 
 

@@ -17,7 +17,7 @@ def render_page(template: Path, **values: Any) -> str:
     loader = FileSystemLoader([template.parent, Path(__file__).parent])
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     # What stands between backticks is a command.
-    environment.filters["commands"] = lambda text: Markup(re.sub("`(.+?)`", r"<code>\1</code>", escape(text)))
+    environment.filters["commands"] = lambda text: Markup(re.sub("`(.+?)`", r"<code>\1</code>", str(escape(text))))
     return environment.get_template(template.name).render(**values)
 
 
