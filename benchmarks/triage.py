@@ -1,4 +1,4 @@
-"""The model card's figures: what is flagged, and what gets a retake.
+"""The figures of docs/starter.md: what is flagged, and what gets a retake.
 
 python benchmarks/triage.py val|test [MODEL]   # choose on `val`, which leaves PAD-UFES-20 out
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import QUICK_RECIPE, write_lesions
+from test_pairs import write_pairs
 from typer.main import get_command
 
 from cofida_mobile.cli import app
@@ -31,22 +32,25 @@ def test_every_command_that_the_docs_show_parses():
         COMMANDS[name].make_context(name, arguments)
 
 
-def test_the_manuals_commands_run_with_no_network_and_no_warnings(run, table, tmp_path):
+def test_the_manuals_commands_run_with_no_network_and_no_warnings(run, table, built_once, tmp_path):
     """Page by page. A tiny model and recipe stand in for the defaults, and drawn lesions for all data."""
-    (recipe := tmp_path / "quick.toml").write_text(QUICK_RECIPE + "[pretrain]\nepochs = 1\n")
+    (recipe := tmp_path / "quick.toml").write_text(QUICK_RECIPE + "[pretrain]\nepochs = 1\n[tune]\nsteps = 2\n")
     photos, jobs = write_lesions(tmp_path / "unseen", 24, seed=21).parent, []
-    for page in PAGES[:-1]:
+    pairs = built_once("pairs", write_pairs)
+    for page in PAGES[1:-1]:  # test_starter.py runs the README's
         blocks = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
         lines = [line for line in commands_in(re.sub("torchrun.*", "", blocks)) if not RUN_ELSEWHERE & set(line)]
         folder = shutil.copytree(photos, tmp_path / page.stem)
-        for name in ("photos", "more-photos", "new-phone", "more-of-its-photos"):
-            shutil.copytree(photos, folder / name, ignore=shutil.ignore_patterns("*.csv"))
+        for name in ("new", "old"):
+            shutil.copytree(pairs / name, folder / f"{name}-phone")
+        shutil.copytree(photos, folder / "photos", ignore=shutil.ignore_patterns("*.csv"))
         for name in ("milk10k", "ham10000", "pad_ufes_20", "my-photos.csv"):
             shutil.copy(folder / "lesions.csv", folder / name)
         shutil.copy(recipe, folder / "lite0.toml")
-        for name in set(re.findall(r"runs/(?:first|mine|seed\d)", blocks)):
+        for name in set(re.findall(r"runs/(?:first|mine|candidate|seed\d)", blocks)):
             shutil.copytree(run, folder / name)
         for line in lines:
+            line = [{"starter": str(run), "melanoma=0.7": "melanoma=0.2"}.get(word, word) for word in line]
             if line[0] == "train" and "--out" in line:  # it learns next to nothing, so later commands use `run`
                 line[line.index("--out") + 1] += "-quick"
             options = {parameter.name for parameter in COMMANDS[line[0]].params} - {word[2:] for word in line}

@@ -29,22 +29,22 @@ def new_camera(photo):
     return (cv2.GaussianBlur(photo, (0, 0), 1) * (0.62, 0.75, 0.95)).astype(np.uint8)
 
 
+def write_pairs(folder):
+    """Both phones count from IMG_0, but the new one took the spots in reverse order, and from other angles."""
+    random = np.random.default_rng(0)
+    for name in ("old", "new"):
+        (folder / name).mkdir()
+    for number, photo in enumerate(spots(COUNT, seed=5)):
+        move = cv2.getRotationMatrix2D((80, 80), random.uniform(-25, 25), random.uniform(0.95, 1.15))
+        again = cv2.warpAffine(photo, move, (160, 160), borderMode=cv2.BORDER_REFLECT)
+        Image.fromarray(photo).save(folder / f"old/IMG_{number}.png")
+        Image.fromarray(new_camera(again)).save(folder / f"new/IMG_{COUNT - 1 - number}.jpg", quality=95)
+    Image.fromarray(new_camera(next(spots(1, seed=6)))).save(folder / "new/stray.jpg")
+
+
 @pytest.fixture(scope="module")
 def shots(built_once):
-    """Both phones count from IMG_0, but the new one took the spots in reverse order, and from other angles."""
-
-    def build(folder):
-        random = np.random.default_rng(0)
-        for name in ("old", "new"):
-            (folder / name).mkdir()
-        for number, photo in enumerate(spots(COUNT, seed=5)):
-            move = cv2.getRotationMatrix2D((80, 80), random.uniform(-25, 25), random.uniform(0.95, 1.15))
-            again = cv2.warpAffine(photo, move, (160, 160), borderMode=cv2.BORDER_REFLECT)
-            Image.fromarray(photo).save(folder / f"old/IMG_{number}.png")
-            Image.fromarray(new_camera(again)).save(folder / f"new/IMG_{COUNT - 1 - number}.jpg", quality=95)
-        Image.fromarray(new_camera(next(spots(1, seed=6)))).save(folder / "new/stray.jpg")
-
-    return built_once("pairs", build)
+    return built_once("pairs", write_pairs)
 
 
 def test_pictures_overrule_names_and_the_frames_are_aligned(run, shots, capfd):

@@ -163,5 +163,6 @@ class Tuned:
         recall, specificity = (self.comparisons[0].differences[name] for name in ("recall", "specificity"))
         return (
             f"{shown}: AUROC went from {area.before:.3f} to {area.after:.3f}, a change of {area}. Recall went from "
-            f"{recall.before:.0%} to {recall.after:.0%}, and specificity from {specificity.before:.0%} to {specificity.after:.0%}."
+            f"{recall.before:.0%} to {recall.after:.0%}, "
+            f"and specificity from {specificity.before:.0%} to {specificity.after:.0%}."
         )

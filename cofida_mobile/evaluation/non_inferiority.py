@@ -51,7 +51,9 @@ def auroc_change(positive: Flags, before: NDArray, after: NDArray, groups: NDArr
     draws = np.concatenate([now(weights) - was(weights) for weights in resamples(groups)])
     everyone = np.ones(len(groups))
     return Difference(
-        before=was(everyone), after=now(everyone), interval=np.nanquantile(draws, [ALPHA, 1 - ALPHA]).tolist()
+        before=float(was(everyone)),
+        after=float(now(everyone)),
+        interval=np.nanquantile(draws, [ALPHA, 1 - ALPHA]).tolist(),
     )
 
 

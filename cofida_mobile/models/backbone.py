@@ -29,7 +29,8 @@ def create_backbone(name: str, size: int, pretrained: bool = False, whole: bool 
     assert isinstance(width, int)
     if isinstance(backbone, VisionTransformerDistilled) and whole:
         # Each of its two tokens has a classifier of its own. So padded, the mean of the heads holds both tokens.
-        backbone.head, backbone.head_dist = nn.ZeroPad1d((0, width)), nn.ZeroPad1d((width, 0))
+        backbone.add_module("head", nn.ZeroPad1d((0, width)))
+        backbone.add_module("head_dist", nn.ZeroPad1d((width, 0)))
         width *= 2
     return backbone.to(memory_format=torch.channels_last), width
 

@@ -14,7 +14,7 @@ _WINDOWS = range(8, 1, -1)
 def pool_in_stages(graph: LayerGraph, image: Tensor) -> None:
     values = graph.outputs(image)
     for layer in [layer for layer in graph if layer.kind in ("mean", "adaptive_avg_pool2d")]:
-        source, stages = values[layer.inputs[0]], []
+        source, stages = values[layer.inputs[0]], list[Layer]()
         sides = list(source.shape[2:])
         if source.ndim != 4 or values[layer.name].shape[:2] != source.shape[:2] or values[layer.name][0, 0].numel() > 1:
             continue
