@@ -66,7 +66,9 @@ def stage_of(kind: str, name: str, plain: bool) -> Stage:
         return ContrastiveStage(Encoder(recipe.student.backbone, starter.preprocessing), photos, recipe)
     values, known = np.stack(list(map(measure, photos.pixels(photos.train, 50)))), starter.description
     profile = Profile.of("phone", values, recipe.image_size, "clinical", known.domains["clinical"])
-    return GuidedStage(starter, api.load_model().student, photos, CameraSimulator(photos, [profile], known), recipe)
+    return GuidedStage(
+        starter, api.load_model().student, photos, photos.train, CameraSimulator(photos, [profile], known), recipe
+    )
 
 
 def plain_loop(stage: Stage, steps: int, tick: Callable[[], None]) -> None:

@@ -16,8 +16,8 @@ from cofida_mobile import api
 from cofida_mobile.data import Dataset, read_data
 from cofida_mobile.data.splits import lesion_numbers
 from cofida_mobile.description import RETAKE_REASONS
-from cofida_mobile.evaluation.evaluate import unseen
-from cofida_mobile.evaluation.metrics import Share, auroc
+from cofida_mobile.evaluation.evaluate import Chosen
+from cofida_mobile.evaluation.metrics import auroc, share_of
 from cofida_mobile.inference.batches import map_batches
 from cofida_mobile.inference.classifier import Classifier, classify
 
@@ -65,7 +65,7 @@ def too_dark(photo: Image.Image, random: Random) -> Image.Image:
 def shown(hits: np.ndarray, groups: np.ndarray) -> str:
     if not len(hits):
         return ""
-    share = Share.of(hits, groups)
+    share = share_of(hits, groups)
     return "{:.0%} ({:.0f}–{:.0f}) of {}".format(share.value, *np.multiply(100, share.interval), share.n)
 
 
@@ -107,7 +107,7 @@ def main(split: str, path: str | None = None) -> None:
     model, sets = api.load_model(path), {}
     for name in ("milk10k", "ham10000"):
         data = read_data(data_folder(name))
-        data = unseen(model, data.having(sample for sample in data.samples if sample.split == split), split)[0]
+        data = Chosen.of([model], data.having(sample for sample in data.samples if sample.split == split), split).data
         for domain in data.domains:
             sets[f"{name}, {domain}"] = data.having(sample for sample in data.samples if sample.domain == domain)
     if split == "test":

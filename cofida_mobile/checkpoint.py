@@ -1,7 +1,7 @@
 """A checkpoint is one safetensors file with its description inside. Loading it runs no code."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -82,13 +82,18 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
 
 def original_of(checkpoint: Checkpoint) -> Checkpoint:
-    """The model that exported files are held to. For a copy from `distill`, that is the teacher in its run."""
+    """The model that exported files are held to. For a copy from `distill`, that is the teacher in its run.
+
+    It takes on the copy's terms, since the files hold what the copy learnt.
+    """
     if not (wanted := checkpoint.description.copy_of):
         return checkpoint
     path = checkpoint.path.with_name("teacher.safetensors")
     if not path.is_file() or (original := load_checkpoint(path)).identity != wanted:
         raise InputError(f"{checkpoint.path}: a copy of the model {wanted}, which must lie beside it as {path.name}")
-    return original
+    return replace(
+        original, network=original.network.described_as(original.description.inheriting(*checkpoint.description.terms))
+    )
 
 
 def parse_checkpoint(content: bytes, text: str, path: Path) -> Checkpoint:

@@ -6,6 +6,7 @@ from ..checkpoint import Checkpoint
 from ..data import Dataset
 from ..data.history import History
 from ..data.splits import lesions
+from ..decision.threshold import carried_over
 from ..errors import InputError
 from ..recipe import Recipe, Schedule
 from .hardware import create_accelerator
@@ -45,7 +46,8 @@ def train_int8_copy(original: Checkpoint, data: Dataset, folder: RunFolder, reci
 
     with folder.started(inputs, recipe, overwrite, keep=original.path) as writer:
         student = fit_for_int8(original.student, photos, recipe, run, MAX_STEPS).with_signature(None)
-        student = student.described_as(student.description.inheriting(*data.terms).changed(copy_of=original.identity))
+        student = student.described_as(student.description.inheriting(*data.terms))
+        student = student.changed(copy_of=original.identity, threshold=carried_over(known.threshold), validation={})
         history += History.of(data.samples, "layers")  # so that parity does not judge them
         writer.record({"epochs": {"int8": epochs}})
         writer.keep_content(folder.teacher, original.path.read_bytes(), history)
