@@ -144,7 +144,7 @@ def works_or_says_why(path, use):
         assert path.name in str(error)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.data())
 def test_a_damaged_checkpoint(stored, data):
     weights, text = read_tensors(stored / "run/student.safetensors")

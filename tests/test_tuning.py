@@ -142,10 +142,13 @@ def test_a_backbone_without_batchnorm_is_corrected(backbone):
         student = student.with_signature(Signature.of(early_statistics(student, torch.tensor(photos[:200])), []))
     shots = (photos[200:] * (0.6, 0.8, 1)).astype(np.uint8)
     corrected = fit_to_signature(student, shots).correction(torch.tensor(shots).permute(0, 3, 1, 2))
-    assert (
-        np.abs(corrected.permute(0, 2, 3, 1).numpy() - photos[200:]).mean()
-        < np.abs(shots - 1.0 * photos[200:]).mean() / 2
-    )
+
+    def cast(pixels):
+        """Brightness is left out, since darker patients would explain it as well."""
+        colour = pixels.mean(axis=(0, 1, 2)) / photos[200:].mean(axis=(0, 1, 2))
+        return np.ptp(np.log(colour))
+
+    assert cast(corrected.permute(0, 2, 3, 1).numpy()) < cast(shots) / 4
 
 
 def test_a_source_changes_nothing_in_a_correction_and_another_camera_can_follow(run, table, phone, error, tmp_path):

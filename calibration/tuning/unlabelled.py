@@ -27,9 +27,9 @@ from .correction_space import LINEAR, LOCAL, OFFSET, QUADRATIC, TERMS, Correctio
 
 PHOTOS = 128
 ROUNDS = 7
-SLOPE_PIXELS = 4 * 192**2
+SLOPE_PHOTOS, SLOPE_PIXELS = (4, 16), 4 * 192**2  # more photos where they are small
 CLINIC_VARIANCE = 0.03  # how far a clinic's mean lies from everyone's, as a share of the variance between photos
-PRIOR = 8
+PRIOR = 4
 _NUDGE, _SETTLED = 0.2, 0.3
 _OWN, _CROSS, _BLACK = 0.003, 0.03, 0.1
 
@@ -52,7 +52,7 @@ def fit_to_signature(student: Student, photos: Pixels) -> Student:
     starts = (torch.zeros(space.unknowns), space.white_balance(_grey_world(student, photos)))
     tried = [(start, offset(start, photos)) for start in starts]
     unknowns, left = min(tried, key=lambda pair: cost(*pair).item())
-    count = min(len(photos), max(4, SLOPE_PIXELS // photos.shape[1] ** 2))
+    count = min(len(photos), np.clip(SLOPE_PIXELS // photos.shape[1] ** 2, *SLOPE_PHOTOS))
     for few in track(np.resize(np.arange(len(photos)), (ROUNDS, count)), "Fitting the correction", ROUNDS):
         here = offset(unknowns, photos[few])
         slopes = torch.stack([offset(unknowns + _NUDGE * step, photos[few]) - here for step in steps]) / _NUDGE
