@@ -42,9 +42,9 @@ pathlib.Path(sys.argv[2]).write_text(str(time.perf_counter() - start))
 def distinct_copies(originals: list[Path], count: int, folder: Path) -> Path:
     """In two class folders. Bytes after a JPEG's end change its hash, and not its pixels."""
     for number in range(count):
-        (path := folder / ("nevus" if number % len(originals) % 5 else "melanoma") / f"{number}.jpg").parent.mkdir(
-            parents=True, exist_ok=True
-        )
+        # Neighbours may be copies of one photo, which `evaluate` refuses under two labels.
+        label = "melanoma" if number % len(originals) <= len(originals) // 5 else "nevus"
+        (path := folder / label / f"{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(originals[number % len(originals)].read_bytes() + str(number).encode())
     return folder
 
