@@ -1,7 +1,6 @@
-"""`calibrate` on 12 MP photos against plain decoding, and the time from 50 photos to a tuned model.
+"""`calibrate` on 12 MP photos against plain decoding.
 
 python benchmarks/camera_speed.py [JPEGS HEICS]   # on a quiet machine; 200 and 50 by default
-python benchmarks/camera_speed.py tune
 """
 
 import shutil
@@ -9,11 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from cameras import CAMERAS
-from common import clinical, data_folder, print_table, timed
-
-from cofida_mobile.data import read_data
-from cofida_mobile.reporting.spreadsheets import to_csv
+from common import data_folder, print_table, timed
 
 OPENCV_LOOP = """
 import cv2, pathlib, sys
@@ -54,44 +49,6 @@ def main(work: Path, counts: list[int]) -> None:
     print_table(["photos", "calibrate, s", "baseline", "its time, s", "speed", "peak GB"], rows)
 
 
-def to_an_export(work: Path) -> None:
-    """From a new camera's photos to a passing int8 TFLite file, through the command line."""
-    from new_camera import copied, shot
-
-    def seconds(*line: object) -> float:
-        return timed("-m", "cofida_mobile", *line)[0]
-
-    camera, spots = CAMERAS["warm, soft"], clinical("val")[0]
-    for count in (50, 500):
-        copied(spots[:count], work / f"old-{count}")
-        shot(spots[:count], camera, work / f"new-{count}", again=True)
-    labelled = read_data(data_folder("pad_ufes_20")).samples
-    patients = set(sorted({sample.group for sample in labelled})[::4])
-    rows = [sample for sample in labelled if sample.group in patients][:150]
-    columns = {name: [str(getattr(sample, name)) for sample in rows] for name in ("path", "label", "group")}
-    (work / "labels.csv").write_text(to_csv(columns))
-    jobs = {
-        "50 pairs": [work / "new-50", "--pairs", work / "old-50"],
-        "50 unlabelled photos": [work / "new-50"],
-        "150 labels": [work / "labels.csv"],
-    }
-    tuning = {name: seconds("tune", *line, "--out", work / name) for name, line in jobs.items()}
-    exporting = seconds("export", "--target", "tflite", "--model", work / "50 pairs", "--out", work / "exported")
-    print_table(["from", "tune, s"], ([name, f"{time:.0f}"] for name, time in tuning.items()))
-    print(f"export of a model with a correction: {exporting:.0f} s")
-    for count in (50, 500):
-        line = [work / f"new-{count}", "--pairs", work / f"old-{count}", "--out", work / f"{count}.json"]
-        print(f"calibrate, {count} pairs: {seconds('calibrate', *line):.0f} s")
-    gate = ["evaluate", data_folder("pad_ufes_20"), "--model", work / "150 labels"]
-    print(
-        f"evaluate: {seconds(*gate):.0f} s",
-        f"against a baseline: {seconds(*gate, '--baseline', work / '150 labels'):.0f} s",
-    )
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        if sys.argv[1:] == ["tune"]:
-            to_an_export(Path(temporary))
-        else:
-            main(Path(temporary), [int(count) for count in sys.argv[1:]] or [200, 50])
+        main(Path(temporary), [int(count) for count in sys.argv[1:]] or [200, 50])

@@ -51,7 +51,7 @@ TEACHERS = {
     "teacher, concatenation": {"film": False},
 }
 STUDENTS = {"student, logits only": {"feature_weight": 0}, "student, matching v": {"match": "v"}}
-SHORT_MOBILE = "[student]\nepochs = 4\n[int8]\nepochs = 0\n"
+SHORT_MOBILE = "[student]\nepochs = 10\n[int8]\nepochs = 0\n"
 
 
 class Bench:

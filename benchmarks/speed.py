@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPTS = ("starter", "int8", "commands", "camera_speed", "training_speed", "training_memory", "scale")
+SCRIPTS = ("starter", "int8", "commands", "features", "camera_speed", "training_speed", "training_memory", "scale")
 
 if __name__ == "__main__":
     for name in SCRIPTS:

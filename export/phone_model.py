@@ -76,5 +76,5 @@ def decision_of(description: Description, outputs: Outputs) -> Tensor:
 
 
 def _ramp(x: Tensor) -> Tensor:
-    """From 0 to 1, as x goes from 0 to 6. Neither XNNPACK nor the GPU delegate takes a clamp to 1."""
+    """From 0 to 1, as x goes from 0 to 6. XNNPACK takes no clamp to 1."""
     return nn.functional.relu6(x) * (1 / 6)

@@ -12,6 +12,7 @@ from ..imaging.photos import Pixels
 T = TypeVar("T")
 
 BATCH = 16
+MAX_SHARDS = 4  # of a batch, one for each thread. With fewer photos in each, Python's share of the time grows
 
 
 def map_batches(run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArray) -> T:

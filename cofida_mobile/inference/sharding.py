@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..imaging.photos import Pixels
-from .batches import concatenated, map_batches
+from .batches import MAX_SHARDS, concatenated, map_batches
 
 T = TypeVar("T")
 
-MAX_SHARDS = 4  # a batch of 16 leaves each four photos; with fewer, Python's share of the time grows
 CPU = torch.device("cpu")
 
 

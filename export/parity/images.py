@@ -100,7 +100,15 @@ class ImagePool:
         self.left_out = len(self._spent)
         if len(distinct) < len(fresh):
             note(f"{len(fresh) - len(distinct)} photos are copies of others, and count once.")
-        self.judged = Images.filled(self._checkpoint, distinct, MIN_IMAGES, MIN_EACH_SIDE, _JUDGED_SEED)
+        self._fresh = distinct
+        self._judged: Images | None = None
+
+    @property
+    def judged(self) -> Images:
+        """Run when first needed, since photos may be set aside before that."""
+        if self._judged is None:
+            self._judged = Images.filled(self._checkpoint, self._fresh, MIN_IMAGES, MIN_EACH_SIDE, _JUDGED_SEED)
+        return self._judged
 
     def spoilt(self) -> Images:
         """Judged images that should get a retake, for each reason. No photo of a lesion would put that to the test."""

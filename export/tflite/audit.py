@@ -10,7 +10,7 @@ from .run import open_interpreter
 
 # What LiteRT's GPU delegate has a parser for (delegates/gpu/common/model_builder.cc), of all that our files may hold.
 GPU_OPERATIONS = frozenset({
-    "ABS", "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "CAST", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D",
+    "ABS", "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "CONCATENATION", "CONV_2D", "DEPTHWISE_CONV_2D",
     "DEQUANTIZE", "DIV", "EXP", "FULLY_CONNECTED", "GELU", "HARD_SWISH", "LOGISTIC", "MAXIMUM", "MAX_POOL_2D", "MEAN",
     "MINIMUM", "MIRROR_PAD", "MUL", "NEG", "PACK", "PAD", "PADV2", "QUANTIZE", "REDUCE_MAX", "RELU", "RELU6",
     "RESHAPE", "RESIZE_BILINEAR", "RSQRT", "SLICE", "SOFTMAX", "SPLIT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE",
@@ -39,7 +39,8 @@ def audit(path: Path) -> Audit:
         accelerator="XNNPACK",
         accelerated_share=len(delegated) / len(kinds),
         not_accelerated=tuple(f"{kind} ×{count}" for kind, count in left.items()),
-        not_for_gpu=tuple(sorted({kind.split()[0] for kind in kinds} - GPU_OPERATIONS)),
+        # The first operation turns the bytes into floats. The delegate takes no such cast, and starts behind it.
+        not_for_gpu=tuple(sorted({kind.split()[0] for kind in kinds[1:]} - GPU_OPERATIONS)),
     )
 
 

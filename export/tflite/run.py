@@ -9,6 +9,8 @@ from ai_edge_litert import interpreter as litert
 
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
+from cofida_mobile.inference.batches import MAX_SHARDS, concatenated
+from cofida_mobile.utils.threads import CORES, in_threads
 
 from ..backend import FileOutputs, Runtime, Tracer
 from ..info import KEY, ModelInfo
@@ -23,7 +25,7 @@ def read_info(path: Path) -> ModelInfo:
 
 
 def open_runtime(path: Path) -> Runtime:
-    return _runtime("LiteRT", open_interpreter(path))
+    return _runtime("LiteRT", path)
 
 
 def open_runtimes(path: Path) -> list[Runtime]:
@@ -31,7 +33,7 @@ def open_runtimes(path: Path) -> list[Runtime]:
     if (found := find_spec("tensorflow")) and found.origin:  # uninstalling it may leave an empty folder
         with quiet():
             import tensorflow as tf
-        runtimes.append(_runtime("tf.lite", open_interpreter(path, tf.lite.Interpreter)))
+        runtimes.append(_runtime("tf.lite", path, tf.lite.Interpreter))
     return runtimes
 
 
@@ -74,16 +76,26 @@ def invoke(interpreter: Any, photo: Pixels) -> None:
     interpreter.invoke()
 
 
-def _runtime(name: str, interpreter: Any) -> Runtime:
-    image, tensors = interpreter.get_input_details()[0], interpreter.get_output_details()
+def _runtime(name: str, path: Path, kind: Any = litert.Interpreter) -> Runtime:
+    """An interpreter has one thread, as an app's would. A batch is sharded over several."""
+    content = path.read_bytes()
+    interpreters = [open_interpreter(path, kind)]
+    image, tensors = interpreters[0].get_input_details()[0], interpreters[0].get_output_details()
     names = ["probabilities", *(tensor["name"] for tensor in tensors[1:])]
 
-    def outputs(pixels: Pixels) -> FileOutputs:
+    def on_shard(interpreter: Any, shard: Pixels) -> FileOutputs:
         rows = []
-        for photo in pixels:
+        for photo in shard:
             interpreter.set_tensor(image["index"], photo[None])
             interpreter.invoke()
             rows.append([interpreter.get_tensor(tensor["index"]) for tensor in tensors])
         return FileOutputs.named(dict(zip(names, map(np.concatenate, zip(*rows, strict=True)), strict=True)))
+
+    def outputs(pixels: Pixels) -> FileOutputs:
+        if (count := min(CORES, MAX_SHARDS, len(pixels))) == 1:
+            return on_shard(interpreters[0], pixels)
+        interpreters.extend(open_interpreter(content, kind) for _ in range(count - len(interpreters)))
+        shards = zip(interpreters, np.array_split(pixels, count), strict=False)
+        return concatenated(list(in_threads(lambda pair: on_shard(*pair), shards)))
 
     return Runtime(name, outputs)
