@@ -22,11 +22,11 @@ from ..utils.progress import track
 from .activation_gains import REACH, SMOOTH_ACTIVATIONS, carry_gain_through, storable
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
-from .sensitivity import effect, outputs_and_gradients
+from .sensitivity import effect, outputs_and_gradients, squared_gradient
 from .simulation import KEEPS_RANGE, round_activation
 
 MAX_GAIN = 16.0  # a nearly dead channel may wake on other photos
-SPARED_NOISE = 0.03  # the share of what activation gains could save that is given up for speed
+SPARED_NOISE = 0.05  # how much more noise than with every activation gain is accepted, for speed
 _SMOOTH_MAX = 24  # the power of the norm that stands in for a maximum
 
 
@@ -67,27 +67,22 @@ def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> 
             value, gradient = seen[name]
             highest, lowest = value.amax(dim=(0, 2, 3)), value.amin(dim=(0, 2, 3))
             peaks[name] = peaks[name].maximum(highest).maximum(-lowest.clamp(min=floors.get(name, -math.inf)))
-            squared_gradients[name] = squared_gradients[name] + (gradient * value.sign()).square().sum(dim=(0, 2, 3))
+            squared_gradients[name] = squared_gradients[name] + squared_gradient(value, gradient).sum(dim=(0, 2, 3))
             sizes[name] = value[0].numel()
             if name in beside_smooth:
                 sensitivity[name] += _sensitivity(value.clamp(min=floors.get(name, -math.inf)), gradient)
 
-    gains, savings = {}, {}
+    gains, savings, least_noise = {}, {}, 0.0
     for group in groups:
-        peak, squared_gradient = (
-            torch.stack([known[m.name] for m in group.members]) for known in (peaks, squared_gradients)
-        )
-        gains[group] = (
-            storable(_best_gain(peak, squared_gradient)) if group.smooth else _best_gain(peak, squared_gradient)
-        )
+        peak, squares = (torch.stack([known[m.name] for m in group.members]) for known in (peaks, squared_gradients))
+        gains[group] = storable(_best_gain(peak, squares)) if group.smooth else _best_gain(peak, squares)
         if group.smooth:
-            left = _noise(peak * gains[group], squared_gradient / gains[group] ** 2) / max(
-                _noise(peak, squared_gradient), 1e-30
-            )
-            savings[group] = (1 - left) * sum(sensitivity[member.name] for member in group.members)
+            left = _noise(peak * gains[group], squares / gains[group] ** 2) / max(_noise(peak, squares), 1e-30)
+            without = sum(sensitivity[member.name] for member in group.members)
+            savings[group], least_noise = (1 - left) * without, least_noise + left * without
     # These gains cost time, so groups that save least for their size are left as they are. XNNPACK takes no int8
     # hard-swish, but it does take its gate, which is then the quicker of the two.
-    spare = SPARED_NOISE * sum(savings.values())
+    spare = SPARED_NOISE * least_noise
     for group in sorted(savings, key=lambda group: savings[group] / sizes[group.smooth[0].name]):
         if savings[group] <= spare and group.smooth[0].kind != "hardswish":
             spare -= max(0, savings[group])
@@ -117,7 +112,7 @@ def with_activation_gains(graph: LayerGraph, activation_gains: ActivationGains) 
 
 def _sensitivity(value: Tensor, gradient: Tensor) -> float:
     """Measured, because SiLU's small values all round the same way, which a model of noise would miss."""
-    return effect(round_activation(value, (value.min().item(), value.max().item())) - value, gradient).item()
+    return effect(round_activation(value, (value.amin().item(), value.amax().item())) - value, gradient).item()
 
 
 def _noise(peaks: Tensor, squared_gradients: Tensor) -> float:
@@ -143,7 +138,7 @@ def _best_gain(peaks: Tensor, squared_gradients: Tensor) -> Tensor:
             dim=(0, 1)
         ) + 0.02 * free.square().mean()
 
-    minimise(log_noise, [free], steps=60)
+    minimise(log_noise, [free], steps=60, history=10)
     return log_gain().exp().float()
 
 

@@ -22,7 +22,7 @@ from .simulation import round_weight
 
 OUTLIER_PEAK = 8  # times the median photo's largest activation
 GPTQ_PHOTOS = 96
-_PIXELS_A_BATCH = 8 * 192**2  # these passes keep every layer's output and gradient
+_PIXELS_A_BATCH = 3 * 192**2  # these passes keep every layer's output and gradient, and are quickest within the cache
 
 
 @dataclass

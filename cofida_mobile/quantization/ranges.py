@@ -11,7 +11,7 @@ from ..models import Student
 from ..utils.progress import track
 from .activation_gains import REACH, SMOOTH_ACTIVATIONS, Ungain
 from .graph import INPUT, LayerGraph
-from .sensitivity import outputs_and_gradients
+from .sensitivity import outputs_and_gradients, squared_gradient
 from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 
 SHARES = (1.0, 0.85, 0.7, 0.58, 0.48, 0.4, 0.32, 0.25)  # candidates, as shares of the extremes seen
@@ -30,7 +30,10 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
         for name, value in graph.outputs(student.normalise(pixels)).items():
             floor, ceiling = limits.get(name, (-math.inf, math.inf))
             value = _with_room(value)
-            low, high = value.clamp(min=floor).amin().item(), min(ceiling, value.amax().item())
+            if isinstance(floor, Tensor):  # one for each channel
+                low, high = value.amin(dim=(0, 2, 3), keepdim=True).maximum(floor).min().item(), value.amax().item()
+            else:
+                low, high = max(floor, value.amin().item()), min(ceiling, value.amax().item())
             extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
 
     candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded}
@@ -38,7 +41,7 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     for pixels in track(batches, "Choosing int8 ranges", len(batches)):
         for name, (value, gradient) in outputs_and_gradients(student, graph, student.normalise(pixels)).items():
             if name in rounded:
-                cost[name] += _costs(_with_room(value), gradient, candidates[name])
+                cost[name] += _costs(_with_room(value), gradient, candidates[name], name in limits)
 
     ranges: dict[str, Range] = {}
     for layer in graph:
@@ -76,14 +79,16 @@ def _candidates(low: float, high: float, keep_low: bool) -> list[Range]:
     return [(low if -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
 
 
-def _costs(value: Tensor, gradient: Tensor, candidates: list[Range]) -> Tensor:
+def _costs(value: Tensor, gradient: Tensor, candidates: list[Range], keep_low: bool) -> Tensor:
     """The squared change in log-odds, summed over photos, that each range would cause."""
-    squared_gradient = (gradient * value.sign()).square().sum()  # zeros are exact, and take no rounding noise
-    low, high = candidates[-1]
-    where = ((value < low) | (value > high)).nonzero(as_tuple=True)  # no other value is ever clipped
-    extreme, extreme_gradient = value[where], gradient[where]
-    costs = []
-    for bounds in candidates:
-        clipping = torch.bincount(where[0], (extreme.clamp(*bounds) - extreme) * extreme_gradient).square().sum()
-        costs.append(CLIPPING_COST * clipping + squared_gradient * grid(bounds)[0] ** 2 / 12)
-    return torch.stack(costs)
+    value, gradient = (
+        tensor.movedim(min(1, tensor.ndim - 1), -1).reshape(len(tensor), -1) for tensor in (value, gradient)
+    )
+    lows, highs = torch.tensor(candidates).T
+    # Only what the narrowest range clips can count, and below a low end that is kept nothing changes.
+    clipped = value > highs[-1] if keep_low else (value > highs[-1]) | (value < lows[-1])
+    photos, _ = where = clipped.nonzero(as_tuple=True)
+    changes = (value[where][:, None].clamp(lows, highs) - value[where][:, None]) * gradient[where][:, None]
+    clipping = changes.new_zeros(len(value), len(candidates)).index_add_(0, photos, changes).square().sum(dim=0)
+    steps = torch.tensor([grid(bounds)[0] for bounds in candidates])
+    return CLIPPING_COST * clipping + squared_gradient(value, gradient).sum() * steps**2 / 12

@@ -31,6 +31,11 @@ def outputs_and_gradients(student: Student, graph: LayerGraph, x: Tensor) -> dic
     return {name: (value.detach(), gradient) for (name, value), gradient in zip(live.items(), gradients, strict=True)}
 
 
+def squared_gradient(value: Tensor, gradient: Tensor) -> Tensor:
+    """What rounding noise of unit variance does to the log-odds, for each value. A zero is exact, and takes none."""
+    return value.sign().mul_(gradient).square_()
+
+
 def effect(change: Tensor, gradient: Tensor) -> Tensor:
     """The sum over photos of the squared change in log-odds. Dimension 0 runs over photos or their windows."""
     return (change * gradient).sum(dim=tuple(range(1, change.ndim))).square().sum()

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 
-def minimise(loss: Callable[[], Tensor], unknowns: list[Tensor], steps: int = 200) -> None:
-    """By L-BFGS, in place."""
-    optimizer = torch.optim.LBFGS(unknowns, max_iter=steps, line_search_fn="strong_wolfe")
+def minimise(loss: Callable[[], Tensor], unknowns: list[Tensor], steps: int = 200, history: int = 100) -> None:
+    """By L-BFGS, in place. A shorter `history` makes each step cheaper."""
+    optimizer = torch.optim.LBFGS(unknowns, max_iter=steps, history_size=history, line_search_fn="strong_wolfe")
 
     def evaluate() -> Tensor:
         optimizer.zero_grad()
