@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from common import clinical, pixels_of, print_table
+from common import clinical, listed, pixels_of, print_table
 from sklearn.linear_model import LogisticRegression
 
 from cofida_mobile import api
@@ -23,7 +23,6 @@ from cofida_mobile.export.exported import load_exported
 from cofida_mobile.export.parity.results import Parity
 from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models.backbone import takes_any_size
-from cofida_mobile.reporting.spreadsheets import to_csv
 
 FAMILIES = {
     "ResNet": "resnet18",
@@ -32,6 +31,7 @@ FAMILIES = {
     "MobileNetV4": "mobilenetv4_conv_small",
     "EfficientNet-Lite": "efficientnet_lite0",
     "tf_efficientnet": "tf_efficientnet_b0",
+    "EfficientNet": "efficientnet_b2",
     "ConvNeXt": "convnext_atto",
     "ViT": "vit_tiny_patch16_224",
     "DeiT": "deit_tiny_distilled_patch16_224",
@@ -42,7 +42,7 @@ FAMILIES = {
     "LeViT": "levit_128s",
     "EfficientFormerV2": "efficientformerv2_s0",
 }
-UNTRAINED = set(list(FAMILIES.values())[8:])  # the published table has these with random weights
+UNTRAINED = set(list(FAMILIES.values())[9:])  # the published table has these with random weights
 SIZE, HEAD_PHOTOS, EXPORT_PHOTOS = 128, 100, 270  # the size of those that take any; photos of each class; in all
 TRAIN, VALIDATION = clinical("train", "val")
 
@@ -72,9 +72,7 @@ def classifier(name: str, out: Path, size: int | None = None) -> Path:
 
 def export(family: str, folder: Path) -> None:
     folder.mkdir(parents=True)
-    (table := folder / "photos.csv").write_text(
-        to_csv({"path": [s.path.resolve() for s in VALIDATION[:EXPORT_PHOTOS]]})
-    )
+    table = listed(VALIDATION[:EXPORT_PHOTOS], folder / "photos.csv")
     model = classifier(FAMILIES[family], folder / "model.safetensors")
     int8 = [] if FAMILIES[family] in UNTRAINED else ["int8"]  # random weights would say nothing of its error
     for target, precisions in (("coreml", ["fp16", "fp32"]), ("tflite", [*int8, "fp16", "fp32"])):

@@ -17,6 +17,7 @@ from cofida_mobile.evaluation.metrics import auroc
 from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.inference.sharding import run_network
 from cofida_mobile.models import Student
+from cofida_mobile.reporting.spreadsheets import to_csv
 from cofida_mobile.utils.allocator import keep_freed_memory
 
 keep_freed_memory()  # as the command line does
@@ -81,6 +82,13 @@ class Truth:
 
     def melanoma_auroc(self, probabilities: np.ndarray, weights: np.ndarray) -> float:
         return auroc(self.is_melanoma, probabilities[:, self.model.task.classes.index("melanoma")], weights)
+
+
+def listed(samples: Sequence[Sample], table: Path, *columns: str) -> Path:
+    """Writes a table of these photos, with those of their fields that `columns` names."""
+    fields = {name: [getattr(sample, name) for sample in samples] for name in columns}
+    table.write_text(to_csv({"path": [sample.path.resolve() for sample in samples], **fields}))
+    return table
 
 
 def pixels_of(paths: Iterable[Path], size: int) -> np.ndarray:

@@ -12,13 +12,12 @@ from pathlib import Path
 
 from cameras import CAMERAS
 from commands import PLAIN_LOOP
-from common import data_folder, print_table, timed
+from common import data_folder, listed, print_table, timed
 from new_camera import copied, shot
 from PIL import Image
 
 from cofida_mobile import api
 from cofida_mobile.data import Sample, read_data
-from cofida_mobile.reporting.spreadsheets import to_csv
 
 THROUGH_THE_API = """
 import json, pathlib, sys, time
@@ -48,10 +47,7 @@ def jobs(work: Path, scale: int, exported: Path) -> dict[str, tuple[str, Path, d
     samples = crops(JUDGED * scale, work / "photos")
 
     def table(count: int) -> Path:
-        some = samples[: count * scale]
-        columns = {name: [str(getattr(sample, name)) for sample in some] for name in ("path", "label", "group")}
-        (path := work / f"{count}.csv").write_text(to_csv(columns))
-        return path
+        return listed(samples[: count * scale], work / f"{count}.csv", "label", "group")
 
     old, new, judged = copied(samples[: SHOTS * scale], work / "old"), work / "new", table(JUDGED)
     shot(samples[: SHOTS * scale], CAMERAS["warm, soft"], new, again=True)

@@ -2,7 +2,7 @@
 
 python benchmarks/int8.py [NAME...]   # starter, or a family of backbones.py; on a quiet machine
 
-`export` and the stock quantizer get MILK10k's clinical validation photos; errors are on its clinical test photos.
+`export` and the stock quantizer get MILK10k's clinical validation photos; errors are on 200 clinical test photos.
 """
 
 import statistics
@@ -17,19 +17,26 @@ import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import Quantizer, recipe
-from common import clinical, print_table, probabilities, timed
+from common import clinical, listed, print_table, probabilities, timed
 
 from cofida_mobile.checkpoint import load_checkpoint
 from cofida_mobile.data import read_data
 from cofida_mobile.export.parity import gate
 from cofida_mobile.export.quiet import quiet
-from cofida_mobile.export.tflite.run import read_info
+from cofida_mobile.export.tflite.audit import audit
 from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.inference.locate import STARTER
 from cofida_mobile.models import Student
-from cofida_mobile.reporting.spreadsheets import to_csv
 
-CALIBRATION_PHOTOS, EXPORT_PHOTOS = 128, 300
+CALIBRATION_PHOTOS, EXPORT_PHOTOS, TEST_PHOTOS = 128, 300, 200
+SUBJECTS = {
+    "starter": 192,
+    "EfficientNet-Lite": 224,
+    "MobileNetV2": 224,
+    "MobileNetV3": 224,
+    "tf_efficientnet": 224,
+    "EfficientNet": 288,
+}
 
 
 class StockInput(torch.nn.Module):
@@ -87,16 +94,23 @@ def stock(model: Path, work: Path) -> None:
 def rows(subject: str, work: Path) -> list[list[str]]:
     from backbones import FAMILIES, classifier  # the stock process should not pay for importing these
 
-    model = STARTER if subject == "starter" else classifier(FAMILIES[subject], work / "model.safetensors", 224)
+    model = (
+        STARTER
+        if subject == "starter"
+        else classifier(FAMILIES[subject], work / "model.safetensors", SUBJECTS.get(subject))
+    )
     student, (validation, test) = load_checkpoint(model).student, clinical("val", "test")
-    description, pixels = student.description, np.stack([read_photo(s.path, student.preprocessing.size) for s in test])
-    (table := work / "photos.csv").write_text(to_csv({"path": [s.path.resolve() for s in validation[:EXPORT_PHOTOS]]}))
+    description, pixels = (
+        student.description,
+        np.stack([read_photo(s.path, student.preprocessing.size) for s in test[:TEST_PHOTOS]]),
+    )
+    table = listed(validation[:EXPORT_PHOTOS], work / "photos.csv")
 
     line = ["export", "--target=tflite", f"--model={model}", f"--data={table}", f"--out={work / subject}"]
     costs = {"ours": timed("-m", "cofida_mobile", *line), "stock int8": timed(__file__, "--stock", model, work)}
     files = {name: (work / name).read_bytes() for name in ("stock fp32", "stock int8")}
     files["ours"] = (ours := work / subject / "model.tflite").read_bytes()
-    raised = read_info(ours).raised
+    share = audit(ours).int8_share
     runners, answers = {name: runner(content) for name, content in files.items()}, {name: [] for name in files}
     for photo in pixels:  # in turns, so that all meet the same machine
         image = student.rescale(torch.from_numpy(photo)).numpy()
@@ -110,7 +124,7 @@ def rows(subject: str, work: Path) -> list[list[str]]:
         latency = statistics.median(runners[name].times)
         return [
             description.architecture.backbone.partition(".")[0],
-            name + (f", {len(raised.layers)} layers in float" if name == "ours" and raised else ""),
+            name + (f", {share:.0%} in int8" if name == "ours" else ""),
             f"{latency:.2f}",
             f"{slowest / latency:.1f}×",
             f"{agreement.mean_error:.4f}",
@@ -132,4 +146,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--stock"]:
         stock(*map(Path, sys.argv[2:]))
     else:
-        main(sys.argv[1:] or ["starter", "EfficientNet-Lite", "MobileNetV3"])
+        main(sys.argv[1:] or list(SUBJECTS))

@@ -10,7 +10,7 @@ Finished models are kept in FOLDER, and are not trained again.
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -200,15 +200,21 @@ def ablations(folder: Path) -> None:
 
 
 def mobile(folder: Path) -> None:
-    if not (folder / "mobile/student.safetensors").exists():
-        (recipe := folder / "mobile.toml").write_text(SHORT_MOBILE)
-        api.train(data_folder("milk10k"), folder / "mobile", recipe=recipe, protocol="unlabelled-target")
-    rows = (
-        [data, domain, metrics.n, *map(metrics.shown, ("auroc", "recall", "specificity"))]
-        for data in ("milk10k", "ham10000")
-        for domain, metrics in api.evaluate(data_folder(data), model=folder / "mobile").domains.items()
-    )
-    print_table(["data", "domain", "photos", "AUROC", "recall", "specificity"], rows)
+    """As a melanoma-or-not classifier, which is the paper's task, and with a class for every diagnosis."""
+    (recipe := folder / "mobile.toml").write_text(SHORT_MOBILE)
+
+    def rows(name: str, every_class: bool) -> Iterator[list[object]]:
+        if not (folder / name / "student.safetensors").exists():
+            options = {"protocol": "unlabelled-target", "positive": ["melanoma"], "every_class": every_class}
+            api.train(data_folder("milk10k"), folder / name, recipe=recipe, **options)
+        for data in ("milk10k", "ham10000"):
+            found = api.evaluate(data_folder(data), model=folder / name)
+            for domain, metrics in found.domains.items():
+                figures = map(metrics.shown, ("auroc", "recall", "specificity"))
+                yield [name, data, domain, metrics.n, *figures, found.melanoma_against_nevus[domain]]
+
+    header = ["run", "data", "domain", "photos", "AUROC", "recall", "specificity", "melanoma against nevus"]
+    print_table(header, [*rows("mobile", False), *rows("mobile, every class", True)])
 
 
 if __name__ == "__main__":

@@ -6,18 +6,18 @@ Short runs on MILK10k's clinical photos, which differ only in their start. It al
 `real_phones.py table`.
 """
 
-import csv
 import sys
 from pathlib import Path
 
 import cv2
 import numpy as np
-from common import clinical, pixels_of, print_table, with_interval
+from common import clinical, listed, pixels_of, print_table, with_interval
 
 from cofida_mobile import api
 from cofida_mobile.evaluation.metrics import auroc
 
 SIZE, PHOTOS = 96, 1500
+COLUMNS = ("label", "group", "split")
 SHORT = f"""
 image_size = {SIZE}
 [teacher]
@@ -41,21 +41,16 @@ CORRUPTIONS = {
 }
 
 
-def table_of(samples: list, path: Path) -> Path:
-    with path.open("w", newline="") as file:
-        rows = ((s.path, s.label, s.group, s.split) for s in samples)
-        csv.writer(file).writerows([("path", "label", "group", "split"), *rows])
-    return path
-
-
 def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     train, validation, test = clinical("train", "val", "test")
-    data = table_of([*train[:PHOTOS], *validation], folder / "photos.csv")
+    data = listed([*train[:PHOTOS], *validation], folder / "photos.csv", *COLUMNS)
     (recipe := folder / "short.toml").write_text(SHORT)
     (rebuilding := folder / "rebuilding.toml").write_text(SHORT + "reconstruction_weight = 1.0\n")
     if not (folder / "starter/backbone.safetensors").exists():
-        api.pretrain(table_of(train[:480], folder / "few.csv"), folder / "starter", recipe=recipe, model="starter")
+        api.pretrain(
+            listed(train[:480], folder / "few.csv", *COLUMNS), folder / "starter", recipe=recipe, model="starter"
+        )
     clean, scores = pixels_of([s.path for s in test], SIZE), {}
     for name, settings in (("plain", None), ("pre-trained", recipe), ("with reconstruction", rebuilding)):
         start = settings and folder / f"{name} start"

@@ -5,16 +5,16 @@ python benchmarks/real_phones.py table FOLDER/starter   # which pretraining.py l
 """
 
 import copy
-import csv
 import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from common import Truth, clinical, data_folder, pixels_of, print_table, probabilities, with_interval
+from common import Truth, clinical, data_folder, listed, pixels_of, print_table, probabilities, with_interval
 from sklearn.metrics import f1_score
 from sklearn.model_selection import StratifiedGroupKFold
 
@@ -53,9 +53,7 @@ class Bench:
         return pool[np.argsort(np.random.default_rng(0).permutation(patients.max() + 1)[patients])][:count]
 
     def by_tune(self, rows: np.ndarray, **options: object) -> Student:
-        with (table := self.work / "labels.csv").open("w", newline="") as file:
-            samples = (self.data.samples[row] for row in rows)
-            csv.writer(file).writerows([("path", "label", "group"), *((s.path, s.label, s.group) for s in samples)])
+        table = listed([self.data.samples[row] for row in rows], self.work / "labels.csv", "label", "group")
         start = time.perf_counter()
         try:
             tuned = api.tune(table, self.work / "run", overwrite=True, **options)
@@ -65,11 +63,14 @@ class Bench:
         print(len(rows), tuned.method, tuned.methods, f"{time.perf_counter() - start:.0f} s", file=sys.stderr)
         return api.load_model(tuned.student).student
 
-    def by_method(self, rows: np.ndarray, settings: dict | None, source: bool = False, start: object = None) -> Student:
+    def by_method(
+        self, rows: np.ndarray, settings: dict | None, source: bool = False, start: object = None, labels: bool = True
+    ) -> Student:
         """One fit, without the choice around it. With no `settings`, the head alone."""
         recipe = load_recipe("mobile")
         recipe = recipe.changed(tune=recipe.tune.changed(**settings or {}))
-        data = self.data.having(self.data.samples[row] for row in rows).all_in("train")
+        samples = (self.data.samples[row] for row in rows)
+        data = self.data.having(s if labels else replace(s, label=None) for s in samples).all_in("train")
         target, simulator = TrainingPhotos(data, MODEL.task, SIZE), None
         if source:
             profile = api.calibrate([s.path for s in data.samples], self.work / "profile.json", overwrite=True)
@@ -77,7 +78,8 @@ class Bench:
         with tempfile.TemporaryDirectory() as folder:
             adaptation = Adaptation(STARTER.student, target, simulator, recipe, start, RunFolder(Path(folder)))
             student = adaptation.started(copy.deepcopy(STARTER.student))
-            student = CrossValidation(target, student, recipe.tune).head(HEAD, student, None).fit(target.train)
+            if labels:
+                student = CrossValidation(target, student, recipe.tune).head(HEAD, student, None).fit(target.train)
             return student if settings is None else adaptation.guide(student, target.train, "tuning")
 
     @cached_property
@@ -143,21 +145,29 @@ def table(bench: Bench, pretrained: Pretrained) -> None:
         "both": (PAPER, True, pretrained),
         "guided-tuning, first order": (PAPER | {"second_order": False}, True, None),
         "guided-tuning, no inner step": (PAPER | {"inner_step": 0}, True, None),
+        "guided-tuning, no labels": (PAPER, True, None, False),
+        "guided-tuning, no labels, no consistency": (PAPER | {"consistency_weight": 0}, True, None, False),
     }
     truth, patients = bench.truth.classes[test], bench.truth.groups[test]
-    found = {"no tuning": STARTER.student, "the head alone": bench.by_method(pool, None)}
-    found = {name: probabilities(student, bench.pixels[test]).argmax(axis=1) for name, student in found.items()}
+    students = {"no tuning": STARTER.student, "the head alone": bench.by_method(pool, None)}
+    baseline = probabilities(students["the head alone"], bench.pixels[test])
 
-    def f1(name: str, weights: np.ndarray) -> float:
-        return f1_score(truth, found[name], labels=np.unique(truth), average="macro", sample_weight=weights)
+    def f1(found: np.ndarray, weights: np.ndarray) -> float:
+        return f1_score(truth, found.argmax(axis=1), labels=np.unique(truth), average="macro", sample_weight=weights)
 
     def row(name: str) -> list[str]:
-        if name in methods:
-            found[name] = probabilities(bench.by_method(pool, *methods[name]), bench.pixels[test]).argmax(axis=1)
-        gain = with_interval(lambda w: f1(name, w) - f1("the head alone", w), patients, "+.3f")
-        return [name, f"{np.mean(found[name] == truth):.3f}", with_interval(lambda w: f1(name, w), patients), gain]
+        student = students.get(name) or bench.by_method(pool, *methods[name])
+        found, milk = (probabilities(student, pixels) for pixels in (bench.pixels[test], bench.milk_pixels))
+        return [
+            name,
+            f"{np.mean(found.argmax(axis=1) == truth):.3f}",
+            with_interval(lambda w: f1(found, w), patients),
+            with_interval(lambda w: f1(found, w) - f1(baseline, w), patients, "+.3f"),
+            f"{bench.milk.cancer_auroc(milk, np.ones(len(milk))):.3f}",
+        ]
 
-    print_table(["method", "accuracy", "macro F1", "above the head alone"], map(row, [*found, *methods]))
+    header = ["method", "accuracy", "macro F1", "above the head alone", "MILK10k cancer AUROC"]
+    print_table(header, map(row, [*students, *methods]))
 
 
 if __name__ == "__main__":

@@ -73,6 +73,18 @@ def test_equalisation_rescues_quiet_channels():
     assert error() < before / 3
 
 
+def test_one_very_uneven_activation_does_not_cost_the_others_their_gains():
+    def gains(loudness):
+        student = untrained("test_efficientnet")
+        graph = LayerGraph(student)
+        first, second = graph.weighted[:2]
+        first.norm.gain.data[0] *= loudness
+        second.weight.data[:, 0] /= loudness
+        return equalise(student, graph, [PIXELS])
+
+    assert len(gains(100)) >= len(gains(1)) - 1 > 2
+
+
 def test_weights_that_make_up_for_each_other_lose_less_than_the_nearest_steps():
     student = untrained("test_resnet")
     graph, images = LayerGraph(student), student.normalise(PIXELS)
