@@ -36,12 +36,13 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
                 low, high = max(floor, value.amin().item()), min(ceiling, value.amax().item())
             extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
 
-    candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded}
-    cost = {name: torch.zeros(len(SHARES)) for name in rounded}
+    gates = {layer.name for layer in graph if layer.kind in ("sigmoid", "hardsigmoid")}
+    candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded - gates}
+    cost = {name: torch.zeros(len(SHARES)) for name in candidates}
     for pixels in track(batches, "Choosing int8 ranges", len(batches)):
         for name, (value, gradient) in outputs_and_gradients(student, graph, student.normalise(pixels)).items():
-            if name in rounded:
-                cost[name] += _costs(_with_room(value), gradient, candidates[name], name in limits)
+            if name in candidates:
+                cost[name] += _costs(_with_room(value), gradient, candidates[name])
 
     ranges: dict[str, Range] = {}
     for layer in graph:
@@ -51,8 +52,9 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
         elif layer.kind in KEEPS_RANGE and (layer.name in int8 or layer.inputs == [INPUT]):
             ranges[layer.name] = ranges[layer.inputs[0]]
         elif layer.name in rounded:
-            gate = layer.kind in ("sigmoid", "hardsigmoid")
-            ranges[layer.name] = (0.0, 1.0) if gate else candidates[layer.name][int(cost[layer.name].argmin())]
+            ranges[layer.name] = (
+                (0.0, 1.0) if layer.name in gates else candidates[layer.name][int(cost[layer.name].argmin())]
+            )
     return ranges
 
 
@@ -79,16 +81,13 @@ def _candidates(low: float, high: float, keep_low: bool) -> list[Range]:
     return [(low if -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
 
 
-def _costs(value: Tensor, gradient: Tensor, candidates: list[Range], keep_low: bool) -> Tensor:
+def _costs(value: Tensor, gradient: Tensor, candidates: list[Range]) -> Tensor:
     """The squared change in log-odds, summed over photos, that each range would cause."""
-    value, gradient = (
-        tensor.movedim(min(1, tensor.ndim - 1), -1).reshape(len(tensor), -1) for tensor in (value, gradient)
-    )
-    lows, highs = torch.tensor(candidates).T
-    # Only what the narrowest range clips can count, and below a low end that is kept nothing changes.
-    clipped = value > highs[-1] if keep_low else (value > highs[-1]) | (value < lows[-1])
-    photos, _ = where = clipped.nonzero(as_tuple=True)
-    changes = (value[where][:, None].clamp(lows, highs) - value[where][:, None]) * gradient[where][:, None]
-    clipping = changes.new_zeros(len(value), len(candidates)).index_add_(0, photos, changes).square().sum(dim=0)
+    # A row for each photo, in the order in which a channels-last map lies in memory.
+    value, gradient = (each.movedim(min(1, each.ndim - 1), -1).reshape(len(each), -1) for each in (value, gradient))
+    clipping = [
+        sum(row.dot(g) ** 2 for row, g in zip(value.clamp(*bounds).sub_(value), gradient, strict=True))
+        for bounds in candidates
+    ]
     steps = torch.tensor([grid(bounds)[0] for bounds in candidates])
-    return CLIPPING_COST * clipping + squared_gradient(value, gradient).sum() * steps**2 / 12
+    return CLIPPING_COST * torch.tensor(clipping) + squared_gradient(value, gradient).sum() * steps**2 / 12
