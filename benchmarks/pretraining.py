@@ -33,11 +33,11 @@ epochs = 1
 """
 RIM = np.hypot(*np.meshgrid(*[np.linspace(-1, 1, SIZE)] * 2))[..., None] / 2**0.5
 CORRUPTIONS = {
-    "JPEG at quality 10": lambda p: cv2.imdecode(cv2.imencode(".jpg", p, [cv2.IMWRITE_JPEG_QUALITY, 10])[1], 1),
-    "pixelation": lambda p: p[1::3, 1::3].repeat(3, axis=0).repeat(3, axis=1),
-    "vignetting": lambda p: (p * (1 - 0.8 * RIM**2)).astype(np.uint8),
-    "colour fringes": lambda p: np.dstack([np.roll(p[..., channel], 2 * channel - 2, axis=1) for channel in range(3)]),
-    "eight levels": lambda p: p // 32 * 32 + 16,
+    "JPEG at quality 3": lambda p: cv2.imdecode(cv2.imencode(".jpg", p, [cv2.IMWRITE_JPEG_QUALITY, 3])[1], 1),
+    "pixelation": lambda p: p[4::8, 4::8].repeat(8, axis=0).repeat(8, axis=1),
+    "vignetting": lambda p: (p * (1 - RIM) ** 2).astype(np.uint8),
+    "colour fringes": lambda p: np.dstack([np.roll(p[..., channel], 6 * channel - 6, axis=1) for channel in range(3)]),
+    "four levels": lambda p: p // 64 * 64 + 32,
 }
 
 
