@@ -24,7 +24,7 @@ class FloatFallback(Record):
     mean_error_without: float
     size_bytes_without: int
     latency_ms_without: float | None
-    trained_for_int8: bool = False  # the model had int8 ranges of its own
+    trained_for_int8: bool = False  # the model had int8 ranges of its own, or a copy that had
 
 
 class ModelInfo(Stored):

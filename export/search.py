@@ -1,7 +1,7 @@
 """Writing one back end's file, with ever more layers in float until it is safely inside the gate."""
 
 import shutil
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from cofida_mobile.choices import Precision
@@ -25,12 +25,29 @@ class Search:
     def __init__(self, judge: Judge, precision: Precision, int8_copy: Student | None = None) -> None:
         """`int8_copy` is what `distill` trained to stand in for the reference."""
         self._judge, self._precision, self._description = judge, precision, judge.checkpoint.description
-        self._variants = QuantizedVariants(judge.checkpoint, judge.pool, precision == "int8", int8_copy)
+        self._copy = int8_copy if precision == "int8" else None
 
     def write(self, backend: Backend, path: Path) -> list[Entry]:
         """Returns the judgement of the last file tried, which is then at `path`."""
-        variants, precision = self._variants, self._precision
-        writer_of, files = lru_cache(1)(backend.writer), []
+        if self._copy:
+            copy = QuantizedVariants(self._judge.checkpoint, self._judge.pool, True, self._copy)
+            if self._safe(entries := self._write(copy, backend, path, may_fall_back=False)):
+                return entries
+            note(
+                f"The copy is not safely inside the gate (mean error {entries[0].agreement.mean_error:.4f}), so the "
+                "file is made from the model itself. More `epochs` under [int8_copy] train a copy for longer"
+            )
+        return self._write(self._variants, backend, path)
+
+    @cached_property
+    def _variants(self) -> QuantizedVariants:
+        return QuantizedVariants(self._judge.checkpoint, self._judge.pool, self._precision == "int8", None)
+
+    def _write(
+        self, variants: QuantizedVariants, backend: Backend, path: Path, may_fall_back: bool = True
+    ) -> list[Entry]:
+        """A copy may not fall back: its weights were trained under rounding, and in float are not the reference's."""
+        precision, writer_of, files = self._precision, lru_cache(1)(backend.writer), []
         quantized = precision in ("int8", "w8")
 
         def attempt(fallback: FloatFallback | None = None, symmetric: bool = False) -> list[Entry]:
@@ -56,7 +73,7 @@ class Search:
         entries = attempt()
         all_int8, share, layers = entries[0], 1.0, tuple[str, ...]()
         measured, count = self._budget_share(entries), variants.weighted_layers
-        while quantized and not self._safe(entries) and len(layers) < count:
+        while quantized and may_fall_back and not self._safe(entries) and len(layers) < count:
             # Sensitivity is a squared error, so the share that may remain goes with the square of the budget's.
             share *= min(0.6, (0.9 * SAFE_BUDGET_SHARE / max(measured, SAFE_BUDGET_SHARE)) ** 2)
             before, layers = layers, variants.fallback_layers(share if share > LEAST_SHARE else 0)
@@ -69,7 +86,7 @@ class Search:
                 mean_error_without=all_int8.agreement.mean_error,
                 size_bytes_without=all_int8.size_bytes,
                 latency_ms_without=all_int8.latency_ms,
-                trained_for_int8=variants.trained_for_int8,
+                trained_for_int8=variants.trained_for_int8 or bool(self._copy),
             )
             measured = self._budget_share(entries := attempt(fallback))
         return self._beside_float(entries, backend, path)

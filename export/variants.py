@@ -31,7 +31,7 @@ class QuantizedVariants:
 
     def __init__(self, checkpoint: Checkpoint, pool: ImagePool, activations: bool, int8_copy: Student | None) -> None:
         self._checkpoint, self._pool = checkpoint, pool
-        student = int8_copy if activations and int8_copy else checkpoint.student
+        student = int8_copy or checkpoint.student
         self.trained_for_int8 = bool(student.description.ranges)
         if activations and not self.trained_for_int8:
             prepared = self._prepare()

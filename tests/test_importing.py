@@ -143,3 +143,12 @@ def test_a_copy_for_int8_is_held_to_the_float_model(run, few, tmp_path, command)
         48,
     )
     assert (tmp_path / "out/reference.safetensors").read_bytes() == plain.path.read_bytes()
+
+    drifted = api.load_model(tmp_path / "run")
+    drifted.student.classifier[-1].bias.data[0] += 2
+    save_checkpoint(drifted.student, drifted.path)
+    result = command(
+        "export", "--target=coreml", "--model", drifted.path, "--data", few.parent, "--out", tmp_path / "b"
+    )
+    assert result.status == 0
+    assert "made from the model itself" in result.err
