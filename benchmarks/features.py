@@ -57,7 +57,8 @@ def jobs(work: Path, scale: int, exported: Path) -> dict[str, tuple[str, Path, d
         "release gate, a .tflite against its checkpoint": (
             "check_release",
             judged,
-            page | {"model": exported / "model.tflite", "baseline": "starter"},
+            page
+            | {"model": exported / "model.tflite", "baseline": "starter", "margin": 0.5},  # or few photos are undecided
         ),
         "parity": ("parity", exported, {"data": judged}),
         "calibrate, pairs": ("calibrate", new, {"pairs": old, "out": work / "camera.json", "overwrite": True}),

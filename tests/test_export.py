@@ -30,6 +30,7 @@ from cofida_mobile.export import exporter
 from cofida_mobile.export.backend import BACKENDS, Backend, tensor_name
 from cofida_mobile.export.handouts import HANDOUTS
 from cofida_mobile.export.parity import gate
+from cofida_mobile.export.parity.results import Alternative, Entry
 from cofida_mobile.export.phone_model import PhoneModel, decision_of
 from cofida_mobile.export.tflite.run import read_info
 from cofida_mobile.imaging.photos import read_photo
@@ -92,6 +93,22 @@ def test_an_export_holds_what_the_design_promises(shared_export, run):
         assert len(entry["layer_errors"]) > 10
         assert entry["audit"]["not_for_gpu"] == []
     assert ("tf.lite" in {entry["runtime"] for entry in entries(shared_export)}) == bool(find_spec("tensorflow"))
+
+
+@pytest.mark.parametrize(
+    ("error", "size", "time", "advice"),
+    [(0.5, 2, 1, "the better file"), (0.5, 2, 2, "is more exact"), (2, 0.5, 1, "is smaller"), (2, 2, 1, None)],
+)
+def test_a_float_file_that_beats_a_mixed_one_is_named(shared_export, error, size, time, advice):
+    entry = Entry.model_validate(next(entry for entry in entries(shared_export) if entry["runtime"] == "LiteRT"))
+    other = Alternative(
+        precision="fp16",
+        mean_error=error * entry.agreement.mean_error,
+        size_bytes=int(size * entry.size_bytes),
+        latency_ms=time * entry.latency_ms,
+    )
+    named = [remark for remark in entry.changed(alternative=other).remarks() if "--precision fp16" in remark]
+    assert [advice in remark for remark in named] == ([True] if advice else [])
 
 
 def test_the_files_take_pixels_and_give_float_probabilities(shared_export):

@@ -95,14 +95,8 @@ class Entry(Record):
             )
         if self.precision == "mixed":
             remarks.append(f"under {MIN_INT8_SHARE:.0%} of its multiply-accumulates are in int8: it is no int8 model")
-        if (other := self.alternative) and other.mean_error < self.agreement.mean_error:
-            timed = other.latency_ms and self.latency_ms
-            quicker = other.latency_ms and self.latency_ms and other.latency_ms < 1.1 * self.latency_ms
-            remarks.append(
-                f"`--precision {other.precision}` is {'the better file: as quick, and ' if quicker else ''}more exact "
-                f"(mean error {_small(other.mean_error)}), at {other.size_bytes / 1e6:.2f} MB"
-                + (f" and {other.latency_ms:.2f} ms" if timed else "")
-            )
+        if self.alternative and (advice := self._other_precision(self.alternative)):
+            remarks.append(advice)
         if self.raised and not self.raised.trained_for_int8:
             remarks.append(
                 "`cofida-mobile distill MODEL PHOTOS --out RUN` trains a copy for int8, with no labels. "
@@ -117,6 +111,17 @@ class Entry(Record):
         if self.simulated:
             remarks.append("Core ML itself runs only on macOS; repeat the parity check there before you ship")
         return remarks
+
+    def _other_precision(self, other: Alternative) -> str | None:
+        exact, small = other.mean_error < self.agreement.mean_error, other.size_bytes < self.size_bytes
+        if not (exact or small):
+            return None
+        better = exact and other.latency_ms and self.latency_ms and other.latency_ms < 1.1 * self.latency_ms
+        return (
+            f"`--precision {other.precision}` is {'the better file: as quick, and ' if better else ''}"
+            f"{'more exact' if exact else 'smaller'} (mean error {_small(other.mean_error)}), "
+            f"at {other.size_bytes / 1e6:.2f} MB" + (f" and {other.latency_ms:.2f} ms" if other.latency_ms else "")
+        )
 
     def fault(self) -> str:
         """Why the verdict is not a pass."""
