@@ -30,11 +30,11 @@ with torch.inference_mode():
 pathlib.Path(sys.argv[2]).write_text(str(time.perf_counter() - start))
 """
 THROUGH_THE_API = """
-import pathlib, sys, time
+import json, pathlib, sys, time
 from cofida_mobile import api
 api.load_model()
 start = time.perf_counter()
-getattr(api, sys.argv[3])(sys.argv[1])
+getattr(api, sys.argv[3])(sys.argv[1], **json.loads(sys.argv[4]))
 pathlib.Path(sys.argv[2]).write_text(str(time.perf_counter() - start))
 """
 
@@ -65,7 +65,7 @@ def main(work: Path, small: int, large: int) -> None:
         plain_loop = float(note.read_text())
         for command in ("predict", "evaluate"):
             seconds, memory = timed("-m", "cofida_mobile", command, photos)
-            timed("-c", THROUGH_THE_API, photos, note, command)
+            timed("-c", THROUGH_THE_API, photos, note, command, "{}")
             exported, _ = timed("-m", "cofida_mobile", command, photos, "--model", tflite)
             ratios = (plain / seconds, plain_loop / float(note.read_text()), plain / exported)
             baseline = f"{plain:.1f} s, {plain_memory:.2f} GB"

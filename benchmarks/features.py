@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from cameras import CAMERAS
-from commands import PLAIN_LOOP
+from commands import PLAIN_LOOP, THROUGH_THE_API
 from common import data_folder, listed, print_table, timed
 from new_camera import copied, shot
 from PIL import Image
@@ -19,14 +19,6 @@ from PIL import Image
 from cofida_mobile import api
 from cofida_mobile.data import Sample, read_data
 
-THROUGH_THE_API = """
-import json, pathlib, sys, time
-from cofida_mobile import api
-api.load_model()
-start = time.perf_counter()
-getattr(api, sys.argv[1])(sys.argv[2], **json.loads(sys.argv[3]))
-pathlib.Path(sys.argv[4]).write_text(str(time.perf_counter() - start))
-"""
 JUDGED, LABELLED, SHOTS = 300, 100, 50  # the usual numbers of photos
 
 
@@ -79,7 +71,7 @@ def timings(work: Path, scale: int, exported: Path, wanted: list[str]) -> dict[s
     for title, (function, first, options) in all_jobs.items():
         if title.startswith(tuple(wanted or [""])):
             flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
-            timed("-c", THROUGH_THE_API, function, first, json.dumps(options, default=str), note)
+            timed("-c", THROUGH_THE_API, first, note, function, json.dumps(options, default=str))
             keep(title, *timed("-m", "cofida_mobile", function.replace("check_release", "evaluate"), first, *flags))
     return found
 

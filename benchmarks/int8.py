@@ -17,20 +17,18 @@ import numpy as np
 import torch
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import Quantizer, recipe
-from common import clinical, listed, print_table, probabilities, timed
+from common import clinical, listed, pixels_of, print_table, probabilities, timed
 
 from cofida_mobile.checkpoint import load_checkpoint
 from cofida_mobile.data import read_data
 from cofida_mobile.export.parity import gate
 from cofida_mobile.export.quiet import quiet
 from cofida_mobile.export.tflite.audit import audit
-from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.inference.locate import STARTER
 from cofida_mobile.models import Student
 
 CALIBRATION_PHOTOS, EXPORT_PHOTOS, TEST_PHOTOS = 128, 300, 200
-SUBJECTS = {
-    "starter": 192,
+SIZES = {
     "EfficientNet-Lite": 224,
     "MobileNetV2": 224,
     "MobileNetV3": 224,
@@ -86,7 +84,7 @@ def runner(content: bytes) -> Callable[[np.ndarray], np.ndarray]:
 def stock(model: Path, work: Path) -> None:
     """The stock way from a checkpoint to an int8 file. It proves nothing."""
     student, table = load_checkpoint(model).student, read_data(work / "photos.csv")
-    known = np.stack([read_photo(s.path, student.preprocessing.size) for s in table.samples[:CALIBRATION_PHOTOS]])
+    known = pixels_of((s.path for s in table.samples[:CALIBRATION_PHOTOS]), student.preprocessing.size)
     (work / "stock fp32").write_bytes(as_float := stock_float(student))
     (work / "stock int8").write_bytes(stock_int8(as_float, student.rescale(torch.from_numpy(known)).numpy()))
 
@@ -97,13 +95,11 @@ def rows(subject: str, work: Path) -> list[list[str]]:
     model = (
         STARTER
         if subject == "starter"
-        else classifier(FAMILIES[subject], work / "model.safetensors", SUBJECTS.get(subject))
+        else classifier(FAMILIES[subject], work / "model.safetensors", SIZES.get(subject))
     )
     student, (validation, test) = load_checkpoint(model).student, clinical("val", "test")
-    description, pixels = (
-        student.description,
-        np.stack([read_photo(s.path, student.preprocessing.size) for s in test[:TEST_PHOTOS]]),
-    )
+    description = student.description
+    pixels = pixels_of((s.path for s in test[:TEST_PHOTOS]), student.preprocessing.size)
     table = listed(validation[:EXPORT_PHOTOS], work / "photos.csv")
 
     line = ["export", "--target=tflite", f"--model={model}", f"--data={table}", f"--out={work / subject}"]
@@ -146,4 +142,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--stock"]:
         stock(*map(Path, sys.argv[2:]))
     else:
-        main(sys.argv[1:] or list(SUBJECTS))
+        main(sys.argv[1:] or ["starter", *SIZES])
