@@ -86,8 +86,23 @@ def test_a_stopped_command_leaves_the_earlier_result(name, stop, exported, run, 
     process.send_signal(stop)
     said = process.communicate()[1]
     expected = (130, False, True) if stop == signal.SIGINT else (-stop, False, False)
-    assert (process.returncode, "Traceback" in said, "Interrupted" in said) == expected
+    assert (process.returncode, "Traceback" in said, "Interrupted" in said) == expected, said
     assert before.items() <= contents(folder).items()
+
+
+def test_ctrl_c_inside_a_finaliser_stops_the_command_without_a_traceback():
+    program = """
+import signal
+from cofida_mobile import cli
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.app = lambda: bool(Finalised())
+cli.main()
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, "Traceback" in result.stderr, "Interrupted" in result.stderr) == (130, False, True)
 
 
 def test_a_backbone_that_cannot_be_fetched(table, tmp_path):

@@ -19,6 +19,7 @@ INTERRUPTED = 130  # 128 + SIGINT, as shells report it
 def main() -> None:
     if not sys.warnoptions:  # libraries' deprecation notices are not the user's to act on; -W shows them
         warnings.simplefilter("ignore")
+        sys.unraisablehook = lambda _: None  # nor is the traceback of a finaliser that Ctrl-C cut short
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":  # under torchrun, one process speaks
         from ..utils.progress import console
