@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .description import Description, Outputs, Probabilities
 from .errors import InputError
 from .imaging.photos import Pixels
+from .inference.fusion import fused
 from .inference.sharding import run_network
 from .models import Network, Student, Teacher
 from .utils.files import write_atomically
@@ -48,6 +49,10 @@ class Checkpoint:
 
     def probabilities(self, pixels: Pixels) -> Probabilities:
         return self.outputs(pixels).probabilities
+
+    def for_many_photos(self) -> "Checkpoint":
+        """A twin whose `outputs` are the same and take about half the time. Its network cannot be trained or saved."""
+        return replace(self, network=fused(self.network))
 
     @property
     def student(self) -> Student:

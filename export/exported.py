@@ -26,6 +26,9 @@ class Exported:
     def probabilities(self, pixels: Pixels) -> Probabilities:
         return self.outputs(pixels).probabilities
 
+    def for_many_photos(self) -> "Exported":
+        return self
+
 
 def load_exported(path: Path) -> Exported:
     backend = next(backend for backend in BACKENDS if backend.file.endswith(path.suffix.lower()))

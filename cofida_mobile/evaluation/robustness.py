@@ -41,6 +41,7 @@ def amount_at(kind: str, amount: float, size: int) -> float:
 def classify_degraded(model: Classifier, samples: Sequence[Sample]) -> dict[tuple[str, float], Outputs]:
     """The predictions under each degradation and strength. Each photo is decoded once."""
     size, random = model.description.preprocessing.size, np.random.default_rng(0)
+    model = model.for_many_photos()
     cases = [(kind, amount) for kind, amounts in STRENGTHS.items() for amount in amounts]
 
     def under_each(pixels: Pixels, concepts: np.ndarray) -> Outputs:

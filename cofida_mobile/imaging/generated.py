@@ -29,9 +29,9 @@ def draw_lesion(traits: NDArray, seed: int, size: int) -> Pixels:
     def paint(colour: tuple[float, float, float], cover: NDArray) -> None:
         lab[:] += cover.clip(0, 1) * (np.array(colour, np.float32)[:, None, None] - lab)
 
-    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j].astype(np.float32)
+    y, x = (axis.astype(np.float32) for axis in np.ogrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j])
     lightness = 45 + 35 * tone
-    lab = np.stack([np.full_like(x, value) for value in (lightness, 5 + 15 * flush, 5 + 20 * warmth)])
+    lab = np.stack([np.full((size, size), value, np.float32) for value in (lightness, 5 + 15 * flush, 5 + 20 * warmth)])
     lab[0] += 5 * shading * noise(3)
     lab[1] += 2.5 * patchy * noise(9)
 

@@ -27,11 +27,12 @@ class Classifier(Protocol):
     def simulated(self) -> bool: ...
     def outputs(self, pixels: Pixels, concepts: NDArray | None = None) -> Outputs: ...
     def probabilities(self, pixels: Pixels) -> Probabilities: ...
+    def for_many_photos(self) -> "Classifier": ...
 
 
 def classify(model: Classifier, samples: Sequence[Sample]) -> Outputs:
     photos = decoded(samples, model.description.preprocessing.size)
-    return map_batches(partial(checked, model), photos, concepts_of(samples))
+    return map_batches(partial(checked, model.for_many_photos()), photos, concepts_of(samples))
 
 
 def concepts_of(samples: Sequence[Sample]) -> NDArray:

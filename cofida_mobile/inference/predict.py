@@ -109,7 +109,7 @@ def predict(model: Classifier, places: Sequence[Path]) -> tuple[Predictions, lis
     pixels = each_photo(read, samples, "Reading photos", on_error=pass_over)
     if (first := next(pixels, None)) is None:
         raise InputError(listing(UNREADABLE, problems) if problems else f"{places[0]}: holds no photos")
-    outputs = map_batches(partial(checked, model), chain([first], pixels))
+    outputs = map_batches(partial(checked, model.for_many_photos()), chain([first], pixels))
     probabilities, reasons = outputs.probabilities, (None, *RETAKE_REASONS)
     rows = zip(
         (sample.path for sample in samples if sample not in bad),

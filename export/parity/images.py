@@ -73,7 +73,7 @@ class ImagePool:
     """Keeps the two uses apart: no photo that set a range or chose a layer is ever judged."""
 
     def __init__(self, checkpoint: Checkpoint, data: Dataset | None) -> None:
-        self._checkpoint, self.has_photos = checkpoint, data is not None
+        self._checkpoint, self.has_photos = checkpoint.for_many_photos(), data is not None
         self.history = History.find(checkpoint.path, checkpoint.identity)
         self._data = data and self.history.recognise(data, [checkpoint.description.preprocessing.size])
         self._set_aside: Images | None = None
