@@ -88,7 +88,9 @@ class Audit(Record):
 
 
 class Writer(Protocol):
-    def write(self, path: Path, info: ModelInfo, plan: "Int8Plan | None") -> None: ...
+    """It may be given several inputs in turn, which differ in their weights alone."""
+
+    def write(self, export_input: "ExportInput", path: Path, info: ModelInfo, plan: "Int8Plan | None") -> None: ...
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,8 @@ class Backend:
     name: str
     file: str
 
-    def writer(self, export_input: "ExportInput") -> Writer:
-        return self._module("write").Writer(export_input)
+    def writer(self) -> Writer:
+        return self._module("write").Writer()
 
     @property
     def prefers_symmetric(self) -> bool:

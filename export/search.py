@@ -1,7 +1,7 @@
 """Writing one back end's file, with ever more layers in float until it is safely inside the gate."""
 
 import shutil
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from cofida_mobile.choices import Precision
@@ -47,7 +47,7 @@ class Search:
         self, variants: QuantizedVariants, backend: Backend, path: Path, may_fall_back: bool = True
     ) -> list[Entry]:
         """A copy may not fall back: its weights were trained under rounding, and in float are not the reference's."""
-        precision, writer_of, files = self._precision, lru_cache(1)(backend.writer), []
+        precision, writer, files = self._precision, backend.writer(), []
         quantized = precision in ("int8", "w8")
 
         def attempt(fallback: FloatFallback | None = None, symmetric: bool = False) -> list[Entry]:
@@ -61,7 +61,7 @@ class Search:
                 self._description, self._judge.checkpoint.identity, stated, fallback, export_input.refitted
             )
             with backend.converting(self._description.architecture.backbone):
-                writer_of(export_input).write(path, info, plan.symmetric() if plan and symmetric else plan)
+                writer.write(export_input, path, info, plan.symmetric() if plan and symmetric else plan)
             files.append(self._judge(backend, path, export_input))
             return files[-1]
 

@@ -1,7 +1,7 @@
 """The quantized variants of a model: wholly int8, or with some float fallback layers. The reference is not changed."""
 
 import copy
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -11,13 +11,14 @@ from torch import Tensor
 
 from cofida_mobile.checkpoint import Checkpoint
 from cofida_mobile.errors import InputError
+from cofida_mobile.inference.sharding import on_each_batch
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
-from cofida_mobile.quantization.passes import Int8Student, prepare_int8, round_by_gptq, small_batches, without_outliers
+from cofida_mobile.quantization.passes import Int8Student, outliers, prepare_int8, round_by_gptq, small_batches
 from cofida_mobile.quantization.sensitivity import measure_sensitivity
 from cofida_mobile.quantization.simulation import Int8Plan, rounded_tensors
 from cofida_mobile.recipe import load_recipe
-from cofida_mobile.utils.progress import note, track
+from cofida_mobile.utils.progress import note
 
 from .parity.images import ImagePool
 from .phone_model import ExportInput
@@ -78,24 +79,26 @@ class QuantizedVariants:
                 "lesions in --data (256 is better; they need no labels). Or export it as w8, fp16 or fp32"
             )
         note(f"Fitting a copy for int8 on {real} photos, which are not judged")
-        some = self._photos[: min(STRONG_VIEWS, real)].numpy()
-        strong = torch.from_numpy(augment(some, load_recipe("mobile").strong, some.shape[1], 0))
-        return prepare_int8(self._checkpoint.student, torch.cat([self._photos, strong]), round_by_gptq)
+        pixels = self._pool.set_aside().pixels()
+        strong = augment(pixels[: min(STRONG_VIEWS, real)], load_recipe("mobile").strong, pixels.shape[1], 0)
+        prepared = prepare_int8(self._checkpoint.student, torch.from_numpy(np.vstack([pixels, strong])), round_by_gptq)
+        self._images = self._normalised(torch.from_numpy(pixels)[prepared.kept[: len(pixels)]])
+        return prepared
 
-    @torch.no_grad()
     def _mean_logits(self, features: Callable[[Tensor], Tensor]) -> Tensor:
         head = self._unrounded.student.head
-        return torch.cat([head(features(x)).logits for x in self._normalised("Bias correction")]).mean(dim=0)
+        logits = on_each_batch(lambda x: head(features(x)).logits, self._images, "Bias correction")
+        return torch.cat(list(logits)).mean(dim=0)
 
-    def _normalised(self, what: str) -> Iterator[Tensor]:
-        batches = small_batches(self._photos)
-        return map(self._checkpoint.student.normalise, track(batches, what, len(batches)))
+    @torch.no_grad()
+    def _normalised(self, pixels: Tensor) -> list[Tensor]:
+        return list(map(self._checkpoint.student.normalise, small_batches(pixels)))
 
     @cached_property
-    def _photos(self) -> Tensor:
-        images = self._pool.set_aside()
-        pixels = np.stack([images[index] for index in range(len(images))])
-        return without_outliers(self._checkpoint.student, torch.from_numpy(pixels))
+    def _images(self) -> list[Tensor]:
+        """Those that are set aside, less the outliers, in batches."""
+        whole, pixels = self._unrounded, torch.from_numpy(self._pool.set_aside().pixels())
+        return self._normalised(pixels[~outliers(whole.student, whole.graph, pixels)])
 
     @cached_property
     def _float_logits(self) -> Tensor:
@@ -103,5 +106,5 @@ class QuantizedVariants:
 
     @cached_property
     def _sensitivity(self) -> dict[frozenset[str], float]:
-        whole, images = self._unrounded, self._normalised("Measuring layer sensitivity")
-        return measure_sensitivity(whole.student, whole.graph, self._rounded, self.ranges, images)
+        whole = self._unrounded
+        return measure_sensitivity(whole.student, whole.graph, self._rounded, self.ranges, self._images)

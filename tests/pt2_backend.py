@@ -12,12 +12,10 @@ TO_RUN = TO_WRITE = ("torch",)
 
 
 class Writer:
-    def __init__(self, export_input):
+    def write(self, export_input, path, info, plan):
         image = torch.zeros(1, export_input.size, export_input.size, 3, dtype=torch.uint8)
-        self.program = torch.export.export(PhoneModel(export_input, planar=False), (image,))
-
-    def write(self, path, info, plan):
-        torch.export.save(self.program, path, extra_files={KEY: info.model_dump_json()})
+        program = torch.export.export(PhoneModel(export_input, planar=False), (image,))
+        torch.export.save(program, path, extra_files={KEY: info.model_dump_json()})
 
 
 def read_info(path):

@@ -1,3 +1,4 @@
+import copy
 import re
 
 import numpy as np
@@ -12,6 +13,8 @@ from timm.utils import reparameterize_model
 from cofida_mobile import api
 from cofida_mobile.checkpoint import save_checkpoint
 from cofida_mobile.export.phone_model import ExportInput, PhoneModel
+from cofida_mobile.export.tflite.convert import Conversion
+from cofida_mobile.export.tflite.run import open_interpreter
 from cofida_mobile.imaging.generated import random_lesions
 
 
@@ -107,6 +110,24 @@ def spanning(name, size, path):
 def test_backbones_with_layer_norm_export(tmp_path, name, size, target):
     model = spanning(name, size, tmp_path / "m.safetensors")
     assert api.export(target, model=model, precision="fp32", out=tmp_path / "out").passed
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.7])
+def test_a_conversion_takes_other_weights_unless_the_converter_folded_them(tmp_path, scale):
+    student = api.load_model(spanning("test_efficientnet", 64, tmp_path / "m.safetensors")).student
+    student = student.changed(calibration=student.description.calibration.changed(scale=scale))
+    first = ExportInput.of(student)
+    conversion, other = Conversion.of(first), copy.deepcopy(first)
+    for weight in (*(layer.weight for layer in other.graph.weighted), other.student.classifier[0].bias):
+        weight.data *= 1 + torch.randn_like(weight) / 50
+    changed = conversion.with_weights_of(other)
+    assert (changed is None) == (scale != 1)  # a temperature is folded into the last layer
+    if changed:
+        interpreter, image = open_interpreter(changed.content), torch.tensor(random_lesions(1, 64))
+        found = interpreter.get_signature_runner()(image=image.numpy())["probabilities"]
+        with torch.no_grad():
+            np.testing.assert_allclose(found, PhoneModel(other, planar=False)(image)["probabilities"], atol=1e-4)
+            assert np.abs(found - student.outputs(image).probabilities.numpy()).max() > 0.01
 
 
 def test_an_operation_that_a_converter_lacks_is_one_line(run, tmp_path, command, monkeypatch):

@@ -14,7 +14,7 @@ from cofida_mobile.quantization.equalisation import equalise, with_activation_ga
 from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
 from cofida_mobile.quantization.gptq import gptq_round
 from cofida_mobile.quantization.graph import LayerGraph
-from cofida_mobile.quantization.passes import without_outliers
+from cofida_mobile.quantization.passes import outliers
 from cofida_mobile.quantization.ranges import choose_ranges
 from cofida_mobile.quantization.sensitivity import measure_sensitivity
 from cofida_mobile.quantization.simulation import Int8Plan, grid, round_activation, round_weight
@@ -144,6 +144,6 @@ def test_what_a_range_clips_before_hard_swish_still_gives_zero():
 
 def test_a_photo_that_makes_activations_explode_is_not_fitted_to():
     student, pixels = untrained("test_resnet"), PIXELS.float()
-    assert without_outliers(student, pixels).equal(pixels)
+    assert not outliers(student, graph := LayerGraph(student), pixels).any()
     pixels[3] *= 100
-    assert without_outliers(student, pixels).equal(torch.cat([pixels[:3], pixels[4:]]))
+    assert outliers(student, graph, pixels).nonzero().tolist() == [[3]]

@@ -3,7 +3,7 @@
 On a CPU, a small network's layers are too brief to share among cores, so each batch is sharded instead.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from ..imaging.photos import Pixels
+from ..utils.progress import track
+from ..utils.threads import in_pool
 from .batches import MAX_SHARDS, concatenated, map_batches
 
 T = TypeVar("T")
@@ -37,6 +39,13 @@ def run_network(run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArr
         return concatenated(list(_pool(threads).map(on_shard, *(part.tensor_split(shards) for part in batch))))
 
     return map_batches(on_batch, photos, *columns)
+
+
+def on_each_batch(run: Callable[[torch.Tensor], T], batches: Sequence[torch.Tensor], what: str) -> Iterator[T]:
+    """`run` of each batch, in order and with one batch to a core. It may turn gradients on for itself."""
+    threads = torch.get_num_threads()
+    results = in_pool(_pool(threads), torch.no_grad()(run), batches, ahead=min(threads, MAX_SHARDS))
+    return track(results, what, len(batches))
 
 
 @cache

@@ -6,19 +6,20 @@ Multiplying it in the layer that makes it, and dividing in the layers that read 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..description import ActivationGains
 from ..errors import InputError
+from ..inference.sharding import on_each_batch
 from ..models import Student
 from ..utils.lbfgs import minimise
-from ..utils.progress import track
 from .activation_gains import REACH, SMOOTH_ACTIVATIONS, carry_gain_through, storable
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
@@ -50,40 +51,41 @@ class _Group:
             _scale_input(layer, 1 / gain)
 
 
+class _Channels(NamedTuple):
+    """What some photos show of one tensor."""
+
+    peaks: Tensor
+    squared_gradients: Tensor
+    sensitivity: float  # to rounding with no gain. Only measured beside a smooth activation
+    size: int
+
+    def merged(self, other: "_Channels") -> "_Channels":
+        return _Channels(
+            self.peaks.maximum(other.peaks),
+            self.squared_gradients + other.squared_gradients,
+            self.sensitivity + other.sensitivity,
+            self.size,
+        )
+
+
 @torch.no_grad()
 def equalise(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> ActivationGains:
     """Cross-layer equalisation. Applies the free gains, and returns those that cross SiLU or hard-swish."""
     groups = _scalable_groups(graph)
-    names = [member.name for group in groups for member in group.members]
-    beside_smooth = {member.name for group in groups if group.smooth for member in group.members}
-    floors = {layer.inputs[0]: -REACH[layer.kind] for group in groups for layer in group.smooth}
-    peaks: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
-    squared_gradients: dict[str, Tensor] = defaultdict(lambda: torch.zeros(1))
-    sensitivity: dict[str, float] = defaultdict(float)
-    sizes = {}
-    for pixels in track(batches, "Equalising channels", len(batches)) if names else ():
-        seen = outputs_and_gradients(student, graph, student.normalise(pixels))
-        for name in names:
-            value, gradient = seen[name]
-            highest, lowest = value.amax(dim=(0, 2, 3)), value.amin(dim=(0, 2, 3))
-            peaks[name] = peaks[name].maximum(highest).maximum(-lowest.clamp(min=floors.get(name, -math.inf)))
-            squared_gradients[name] = squared_gradients[name] + squared_gradient(value, gradient).sum(dim=(0, 2, 3))
-            sizes[name] = value[0].numel()
-            if name in beside_smooth:
-                sensitivity[name] += _sensitivity(value.clamp(min=floors.get(name, -math.inf)), gradient)
-
+    measured = _measure(student, graph.frozen(), groups, batches) if groups else {}
     gains, savings, least_noise = {}, {}, 0.0
     for group in groups:
-        peak, squares = (torch.stack([known[m.name] for m in group.members]) for known in (peaks, squared_gradients))
+        members = [measured[member.name] for member in group.members]
+        peak, squares = torch.stack([m.peaks for m in members]), torch.stack([m.squared_gradients for m in members])
         gains[group] = storable(_best_gain(peak, squares)) if group.smooth else _best_gain(peak, squares)
         if group.smooth:
             left = _noise(peak * gains[group], squares / gains[group] ** 2) / max(_noise(peak, squares), 1e-30)
-            without = sum(sensitivity[member.name] for member in group.members)
+            without = sum(member.sensitivity for member in members)
             savings[group], least_noise = (1 - left) * without, least_noise + left * without
     # These gains cost time, so groups that save least for their size are left as they are. XNNPACK takes no int8
     # hard-swish, but it does take its gate, which is then the quicker of the two.
     spare = SPARED_NOISE * least_noise
-    for group in sorted(savings, key=lambda group: savings[group] / sizes[group.smooth[0].name]):
+    for group in sorted(savings, key=lambda group: savings[group] / measured[group.smooth[0].name].size):
         if savings[group] <= spare and group.smooth[0].kind != "hardswish":
             spare -= max(0, savings[group])
             del gains[group]
@@ -108,6 +110,26 @@ def with_activation_gains(graph: LayerGraph, activation_gains: ActivationGains) 
     yield graph
     for group, gain in gains.items():
         group.scale(1 / gain)
+
+
+def _measure(
+    student: Student, graph: LayerGraph, groups: Sequence[_Group], batches: Sequence[Tensor]
+) -> dict[str, _Channels]:
+    beside_smooth = {member.name: bool(group.smooth) for group in groups for member in group.members}
+    floors = {layer.inputs[0]: -REACH[layer.kind] for group in groups for layer in group.smooth}
+
+    def channels_of(name: str, value: Tensor, gradient: Tensor) -> _Channels:
+        squares = squared_gradient(value, gradient).sum(dim=(0, 2, 3))
+        value = value.clamp(min=floors[name]) if name in floors else value
+        peaks = value.amax(dim=(0, 2, 3)).maximum(-value.amin(dim=(0, 2, 3)))
+        return _Channels(peaks, squares, _sensitivity(value, gradient) if beside_smooth[name] else 0, value[0].numel())
+
+    def in_batch(pixels: Tensor) -> list[_Channels]:
+        seen = outputs_and_gradients(student, graph, student.normalise(pixels))
+        return [channels_of(name, *seen[name]) for name in beside_smooth]
+
+    parts = on_each_batch(in_batch, batches, "Equalising channels")
+    return dict(zip(beside_smooth, reduce(lambda a, b: list(map(_Channels.merged, a, b)), parts), strict=True))
 
 
 def _sensitivity(value: Tensor, gradient: Tensor) -> float:

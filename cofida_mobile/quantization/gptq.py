@@ -4,15 +4,15 @@ Rounding each weight to its nearest step lets the errors add up wherever inputs 
 pixels do. Here the weights not yet rounded make up for those that are, and the bias takes up the mean error.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
+from operator import iadd
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..utils.progress import track
+from ..inference.sharding import on_each_batch
 from .graph import LayerGraph
 from .layers import Layer, WeightedLayer
 from .simulation import weight_steps
@@ -25,17 +25,24 @@ _BLOCK = 64
 @torch.no_grad()
 def gptq_round(graph: LayerGraph, batches: Sequence[Tensor]) -> None:
     """`batches` are normalised images."""
-    sums: dict[WeightedLayer, list[Any]] = defaultdict(lambda: [0, 0, 0])
+    frozen = graph.frozen()
 
-    def record(layer: Layer, inputs: list[Any]) -> Any:
-        if isinstance(layer, WeightedLayer):
-            x = _patches(layer, inputs[0])
-            sums[layer] = [a + b for a, b in zip(sums[layer], (x.shape[2], x.sum(dim=2), x @ x.mT), strict=True)]
-        return layer(inputs)
+    def sums_of(images: Tensor) -> list[tuple[int, Tensor, Tensor]]:
+        sums = []
 
-    for images in track(batches, "GPTQ rounding", len(batches)):
-        graph(images, record)
-    for layer, (count, total, products) in sums.items():
+        def record(layer: Layer, inputs: list[Any]) -> Any:
+            if isinstance(layer, WeightedLayer):
+                x = _patches(layer, inputs[0])
+                sums.append((x.shape[2], x.sum(dim=2), x @ x.mT))
+            return layer(inputs)
+
+        frozen(images, record)
+        return sums
+
+    totals: list[Any] = [(0, 0, 0)] * len(graph.weighted)
+    for sums in on_each_batch(sums_of, batches, "GPTQ rounding"):
+        totals = [tuple(map(iadd, so_far, more)) for so_far, more in zip(totals, sums, strict=True)]
+    for layer, (count, total, products) in zip(graph.weighted, totals, strict=True):
         mean, hessian = total.double() / count, products.double() / count
         if layer.norm or layer.bias is not None:
             hessian -= mean[:, :, None] * mean[:, None]

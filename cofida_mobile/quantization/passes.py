@@ -9,14 +9,17 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from ..inference.sharding import on_each_batch
 from ..models import Student
 from .equalisation import equalise, with_activation_gains
 from .gptq import gptq_round
 from .graph import LayerGraph
+from .layers import Layer
 from .ranges import choose_ranges
 from .simulation import round_weight
 
@@ -32,6 +35,7 @@ class Preparation:
     student: Student
     graph: LayerGraph  # shares the student's weights
     pixels: Tensor  # the calibration photos, N×H×W×3
+    kept: Tensor = field(init=False)  # which of the given photos those are
     undo: ExitStack = field(default_factory=ExitStack)
 
 
@@ -40,13 +44,15 @@ class Int8Student:
     student: Student  # a float model with ranges, whose weights lose nothing when they are quantized
     rounded: LayerGraph  # its backbone as int8 runs it, with BatchNorm folded in
     unrounded: LayerGraph  # the same before the weights were rounded, for float fallback layers
+    kept: Tensor  # which of the photos were no outliers
 
 
 Pass = Callable[[Preparation], None]
 
 
 def drop_outliers(work: Preparation) -> None:
-    work.pixels = without_outliers(work.student, work.pixels)
+    work.kept = ~outliers(work.student, work.graph, work.pixels)
+    work.pixels = work.pixels[work.kept]
 
 
 def equalise_channels(work: Preparation) -> None:
@@ -90,7 +96,7 @@ def prepare_int8(student: Student, pixels: Tensor, *rounding: Pass) -> Int8Stude
         unrounded = work.graph.frozen()
         for run in rounding:
             run(work)
-        return Int8Student(work.student, work.graph.frozen(), unrounded)
+        return Int8Student(work.student, work.graph.frozen(), unrounded, work.kept)
 
 
 @contextmanager
@@ -100,22 +106,23 @@ def int8_graph(student: Student) -> Iterator[LayerGraph]:
         yield graph
 
 
-@torch.no_grad()
-def without_outliers(student: Student, pixels: Tensor) -> Tensor:
+def outliers(student: Student, graph: LayerGraph, pixels: Tensor) -> Tensor:
     """EfficientNets give the odd photo huge activations. Ranges that held those would be too coarse for all others."""
-    peaks: list[Tensor] = []
+    frozen = graph.frozen()
 
-    def record(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
-        peaks[-1] = peaks[-1].maximum(inputs[0].abs().amax(dim=(1, 2, 3)))
+    def peaks_of(batch: Tensor) -> Tensor:
+        peaks = [torch.zeros(len(batch))]
 
-    with ExitStack() as hooks:
-        for layer in student.backbone.modules():
-            if isinstance(layer, nn.Conv2d):
-                hooks.enter_context(layer.register_forward_hook(record))
-        for batch in small_batches(pixels):
-            peaks.append(torch.zeros(len(batch)))
-            student.features(batch)
-    return pixels[(peak := torch.cat(peaks)) <= OUTLIER_PEAK * peak.median()]
+        def record(layer: Layer, inputs: list[Any]) -> Any:
+            if layer.kind == "conv2d":
+                peaks.append(inputs[0].abs().amax(dim=(1, 2, 3)))
+            return layer(inputs)
+
+        frozen(student.normalise(batch), record)
+        return torch.stack(peaks).amax(dim=0)
+
+    peaks = torch.cat(list(on_each_batch(peaks_of, small_batches(pixels), "Looking for outliers")))
+    return peaks > OUTLIER_PEAK * peaks.median()
 
 
 def small_batches(pixels: Tensor) -> tuple[Tensor, ...]:

@@ -1,16 +1,18 @@
 """Choosing each activation's int8 range: a wide one rounds coarsely, and a narrow one clips."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..inference.sharding import on_each_batch
 from ..models import Student
-from ..utils.progress import track
 from .activation_gains import REACH, SMOOTH_ACTIVATIONS, Ungain
 from .graph import INPUT, LayerGraph
+from .layers import Layer
 from .sensitivity import outputs_and_gradients, squared_gradient
 from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 
@@ -23,39 +25,60 @@ CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 @torch.no_grad()
 def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> dict[str, Range]:
     """For each tensor that int8 rounds, the range that disturbs the final prediction least on `batches` of pixels."""
-    int8, rounded = int8_layers(graph), rounded_tensors(graph)
-    limits = {name: found for name in rounded if (found := _limits(graph, name, int8))}
-    extremes: dict[str, Range] = defaultdict(lambda: (0.0, 0.0))
-    for pixels in batches:
-        for name, value in graph.outputs(student.normalise(pixels)).items():
-            floor, ceiling = limits.get(name, (-math.inf, math.inf))
-            value = _with_room(value)
-            if isinstance(floor, Tensor):  # one for each channel
-                low, high = value.amin(dim=(0, 2, 3), keepdim=True).maximum(floor).min().item(), value.amax().item()
-            else:
-                low, high = max(floor, value.amin().item()), min(ceiling, value.amax().item())
-            extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
+    graph, int8 = graph.frozen(), int8_layers(graph)
+    tensors = rounded_tensors(graph)
+    rounded = [layer for layer in graph if layer.name in tensors]
+    ranges = _known_ranges(student, rounded)
+    inherited = {
+        layer.name: layer.inputs[0]
+        for layer in rounded
+        if layer.kind in KEEPS_RANGE and (layer.name in int8 or layer.inputs == [INPUT])
+    }
+    names = [layer.name for layer in rounded if layer.name not in ranges and layer.name not in inherited]
+    limits = {name: found for name in names if (found := _limits(graph, name, int8))}
 
-    gates = {layer.name for layer in graph if layer.kind in ("sigmoid", "hardsigmoid")}
-    candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in rounded - gates}
-    cost = {name: torch.zeros(len(SHARES)) for name in candidates}
-    for pixels in track(batches, "Choosing int8 ranges", len(batches)):
-        for name, (value, gradient) in outputs_and_gradients(student, graph, student.normalise(pixels)).items():
-            if name in candidates:
-                cost[name] += _costs(_with_room(value), gradient, candidates[name])
+    def extremes_of(pixels: Tensor) -> Tensor:
+        found = {}
 
-    ranges: dict[str, Range] = {}
-    for layer in graph:
-        if layer.name == INPUT:
-            black, white = student.rescale(torch.tensor([0, 255]).view(2, 1, 1, 1))
-            ranges[INPUT] = (black.min().item(), white.max().item())
-        elif layer.kind in KEEPS_RANGE and (layer.name in int8 or layer.inputs == [INPUT]):
-            ranges[layer.name] = ranges[layer.inputs[0]]
-        elif layer.name in rounded:
-            ranges[layer.name] = (
-                (0.0, 1.0) if layer.name in gates else candidates[layer.name][int(cost[layer.name].argmin())]
-            )
-    return ranges
+        def record(layer: Layer, inputs: list[Any]) -> Any:
+            value = layer(inputs)
+            if layer.name in names:
+                found[layer.name] = _extremes(_with_room(value), *limits.get(layer.name, (-math.inf, math.inf)))
+            return value
+
+        graph(student.normalise(pixels), record)
+        return torch.tensor([found[name] for name in names], dtype=torch.float64).view(-1, 2)
+
+    extremes = torch.stack(list(on_each_batch(extremes_of, batches, "Measuring activations")))
+    lows, highs = extremes[..., 0].amin(dim=0).clamp(max=0), extremes[..., 1].amax(dim=0).clamp(min=0)
+    candidates = {
+        name: _candidates(low, high, keep_low=name in limits)
+        for name, low, high in zip(names, lows.tolist(), highs.tolist(), strict=True)
+    }
+
+    def costs_of(pixels: Tensor) -> Tensor:
+        seen, costs = outputs_and_gradients(student, graph, student.normalise(pixels)), []
+        for name in names:
+            costs.append(_costs(*seen[name], candidates[name], len(batches)) if name in seen else [0] * len(SHARES))
+        return torch.tensor(costs).view(-1, len(SHARES))
+
+    cheapest = torch.stack(list(on_each_batch(costs_of, batches, "Choosing int8 ranges"))).sum(dim=0).argmin(dim=1)
+    ranges |= {name: candidates[name][index] for name, index in zip(names, cheapest.tolist(), strict=True)}
+    for name, producer in inherited.items():
+        ranges[name] = ranges[producer]
+    return {layer.name: ranges[layer.name] for layer in rounded}
+
+
+def _known_ranges(student: Student, layers: Sequence[Layer]) -> dict[str, Range]:
+    black, white = student.rescale(torch.tensor([0, 255]).view(2, 1, 1, 1))
+    gates = {layer.name: (0.0, 1.0) for layer in layers if layer.kind in ("sigmoid", "hardsigmoid")}
+    return {INPUT: (black.min().item(), white.max().item()), **gates}
+
+
+def _extremes(value: Tensor, floor: float | Tensor, ceiling: float) -> Range:
+    if isinstance(floor, Tensor):  # one for each channel
+        return value.amin(dim=(0, 2, 3), keepdim=True).maximum(floor).min().item(), value.amax().item()
+    return max(floor, value.amin().item()), min(ceiling, value.amax().item())
 
 
 def _with_room(value: Tensor) -> Tensor:
@@ -81,13 +104,24 @@ def _candidates(low: float, high: float, keep_low: bool) -> list[Range]:
     return [(low if -low < SHARES[-1] * high else share * low, share * high) for share in SHARES]
 
 
-def _costs(value: Tensor, gradient: Tensor, candidates: list[Range]) -> Tensor:
-    """The squared change in log-odds, summed over photos, that each range would cause."""
+def _costs(value: Tensor, gradient: Tensor, candidates: list[Range], batches: int) -> list[float]:
+    """The squared change in log-odds, summed over photos, that each range would cause in one of so many batches."""
     # A row for each photo, in the order in which a channels-last map lies in memory.
-    value, gradient = (each.movedim(min(1, each.ndim - 1), -1).reshape(len(each), -1) for each in (value, gradient))
-    clipping = [
-        sum(row.dot(g) ** 2 for row, g in zip(value.clamp(*bounds).sub_(value), gradient, strict=True))
-        for bounds in candidates
-    ]
-    steps = torch.tensor([grid(bounds)[0] for bounds in candidates])
-    return CLIPPING_COST * torch.tensor(clipping) + squared_gradient(value, gradient).sum() * steps**2 / 12
+    value, gradient = (
+        each.movedim(min(1, each.ndim - 1), -1).reshape(len(each), -1) for each in (_with_room(value), gradient)
+    )
+    lowest, highest = value.amin().item(), value.amax().item()
+
+    @cache
+    def clipping(low: float, high: float) -> float:
+        if (low, high) == (lowest, highest):
+            return 0.0
+        changes = value.clamp(low, high).sub_(value)
+        return CLIPPING_COST * sum(row.dot(g).item() ** 2 for row, g in zip(changes, gradient, strict=True))
+
+    noise, costs = squared_gradient(value, gradient).sum().item() / 12, list[float]()
+    for low, high in candidates:
+        costs.append(clipping(max(low, lowest), min(high, highest)) + noise * grid((low, high))[0] ** 2)
+        if costs[-1] > batches * costs[0]:  # all the batches would not make up for this, and narrower ranges clip more
+            break
+    return costs + costs[-1:] * (len(candidates) - len(costs))

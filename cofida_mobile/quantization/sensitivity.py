@@ -1,11 +1,12 @@
 """How much each rounding moves the model's prediction, to first order: one backward pass measures all layers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
+from ..inference.sharding import on_each_batch
 from ..models import Student
 from .activation_gains import SMOOTH_ACTIVATIONS
 from .graph import LayerGraph
@@ -43,7 +44,7 @@ def effect(change: Tensor, gradient: Tensor) -> Tensor:
 
 @torch.no_grad()
 def measure_sensitivity(
-    student: Student, graph: LayerGraph, rounded: LayerGraph, ranges: Mapping[str, Range], batches: Iterable[Tensor]
+    student: Student, graph: LayerGraph, rounded: LayerGraph, ranges: Mapping[str, Range], batches: Sequence[Tensor]
 ) -> dict[frozenset[str], float]:
     """The `effect` of int8, by the weighted layers that must all stay in float to avoid it.
 
@@ -52,20 +53,26 @@ def measure_sensitivity(
     tensors = rounded_tensors(graph) & ranges.keys()
     responsible = _responsible_layers(graph)
     activations = {layer.inputs[0]: layer for layer in graph if layer.kind in SMOOTH_ACTIVATIONS}
-    sensitivity: dict[frozenset[str], float] = defaultdict(float)
-    for x in batches:
-        seen = outputs_and_gradients(student, graph, x)
+
+    def effects_of(x: Tensor) -> list[tuple[frozenset[str], float]]:
+        seen, effects = outputs_and_gradients(student, graph, x), []
         for name in sorted(tensors & seen.keys()):
             changed = round_activation(seen[name][0], ranges[name])
             # An activation's flat tail has no gradient, so the change is followed through it.
             value, gradient = seen[activations[name].name if name in activations else name]
             changed = activations[name]([changed]) if name in activations else changed
-            sensitivity[responsible[name]] += effect(changed - value, gradient).item()
+            effects.append((responsible[name], effect(changed - value, gradient).item()))
         for layer in rounded.weighted:
             if layer.inputs[0] in seen:
                 value, gradient = seen[layer.name]
                 change = layer([seen[layer.inputs[0]][0]], round_weight) - value
-                sensitivity[frozenset({layer.name})] += effect(change, gradient).item()
+                effects.append((frozenset({layer.name}), effect(change, gradient).item()))
+        return effects
+
+    sensitivity: dict[frozenset[str], float] = defaultdict(float)
+    for effects in on_each_batch(effects_of, batches, "Measuring layer sensitivity"):
+        for layers, amount in effects:
+            sensitivity[layers] += amount
     return sensitivity
 
 

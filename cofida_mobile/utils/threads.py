@@ -13,15 +13,20 @@ CORES = min(os.cpu_count() or 1, 16)
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = CORES) -> Iterator[R]:
+    with ThreadPoolExecutor(threads) as pool:
+        yield from in_pool(pool, function, items, ahead=2 * threads)
+
+
+def in_pool(pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """Unlike `Executor.map`, this runs only a little ahead of its consumer, so memory stays flat."""
-    pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in pending:
+            future.cancel()

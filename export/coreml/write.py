@@ -29,16 +29,13 @@ _ONE_HOT = "decision_one_hot"  # which the classifier turns into a label
 
 
 class Writer:
-    def __init__(self, export_input: ExportInput) -> None:
-        self._export_input = export_input
-
-    def write(self, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
+    def write(self, export_input: ExportInput, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None:
         shape = (1, 3, info.size, info.size)
         labels = output_labels(info.description)
         Builder.name_count.clear()  # or a second export in this process would number its values otherwise
         with torch.no_grad(), quiet(), _naming_write_errors(path):
-            program = torch.export.export(self._module(plan), (torch.zeros(shape),)).run_decompositions({})
-            self._name_layers(program, plan)
+            program = torch.export.export(_module(export_input, plan), (torch.zeros(shape),)).run_decompositions({})
+            _name_layers(program, list(export_input.graph), plan)
             names = [_ONE_HOT if name == DECISION else name for name in labels]
             settings = {
                 "inputs": [ct.ImageType(IMAGE, shape, color_layout=ct.colorlayout.RGB)],
@@ -55,36 +52,35 @@ class Writer:
             )
             Package(path, _described(model.get_spec(), info)).write(Path(model.weights_dir))
 
-    def _module(self, plan: Int8Plan | None) -> nn.Module:
-        if plan is None:
-            return PhoneModel(self._export_input, planar=True)
-        stored = nn.ModuleDict(
-            {
-                tensor_name(layer.name): _Int8Weight(layer)
-                for layer in self._export_input.graph.weighted
-                if layer.name in plan.layers
-            }
-        )
-        module = PhoneModel(
-            self._export_input, True, plan.compute(_round_trip, lambda layer: stored[tensor_name(layer.name)])
-        )
-        module.int8_weights = stored
-        return module
 
-    def _name_layers(self, program: Any, plan: Int8Plan | None) -> None:
-        """Core ML names each value after its node, so the last node of a layer gets the layer's name."""
-        layers: list[Layer] = list(self._export_input.graph)
-        last = {}
-        for node in program.graph.nodes:
-            for path, _ in node.meta.get("nn_module_stack", {}).values():
-                if match := re.fullmatch(r"body\.layers\.(\d+)", path):
-                    last[layers[int(match[1])]] = node
-        before_body = takewhile(lambda node: "'body'" not in str(node.meta.get("nn_module_stack")), program.graph.nodes)
-        last[layers[0]] = [node for node in before_body if node.target is torch.ops.aten.mul.Tensor][-1]
-        for layer, node in last.items():
-            # The converter rescales an int8 sum, after which its value is not the layer's.
-            if not (layer.kind == "add" and plan and plan.ranges and layer.name in plan.layers):
-                node.name = tensor_name(layer.name)
+def _module(export_input: ExportInput, plan: Int8Plan | None) -> nn.Module:
+    if plan is None:
+        return PhoneModel(export_input, planar=True)
+    stored = nn.ModuleDict(
+        {
+            tensor_name(layer.name): _Int8Weight(layer)
+            for layer in export_input.graph.weighted
+            if layer.name in plan.layers
+        }
+    )
+    module = PhoneModel(export_input, True, plan.compute(_round_trip, lambda layer: stored[tensor_name(layer.name)]))
+    module.int8_weights = stored
+    return module
+
+
+def _name_layers(program: Any, layers: list[Layer], plan: Int8Plan | None) -> None:
+    """Core ML names each value after its node, so the last node of a layer gets the layer's name."""
+    last = {}
+    for node in program.graph.nodes:
+        for path, _ in node.meta.get("nn_module_stack", {}).values():
+            if match := re.fullmatch(r"body\.layers\.(\d+)", path):
+                last[layers[int(match[1])]] = node
+    before_body = takewhile(lambda node: "'body'" not in str(node.meta.get("nn_module_stack")), program.graph.nodes)
+    last[layers[0]] = [node for node in before_body if node.target is torch.ops.aten.mul.Tensor][-1]
+    for layer, node in last.items():
+        # The converter rescales an int8 sum, after which its value is not the layer's.
+        if not (layer.kind == "add" and plan and plan.ranges and layer.name in plan.layers):
+            node.name = tensor_name(layer.name)
 
 
 def _described(spec: Any, info: ModelInfo) -> Any:

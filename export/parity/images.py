@@ -65,6 +65,9 @@ class Images:
     def __getitem__(self, index: int) -> Pixels:
         return self.cache.get(index) if index < len(self.real) else self.generated[index - len(self.real)]
 
+    def pixels(self) -> Pixels:
+        return np.stack([self[index] for index in range(len(self))])
+
     def each(self, what: str) -> Iterator[Pixels]:
         return track(chain(self.cache.each(range(len(self.real))), self.generated), what, len(self))
 
