@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cofida_mobile.description import Description, Outputs
 from cofida_mobile.models import Student
-from cofida_mobile.quantization.graph import Compute, LayerGraph
+from cofida_mobile.quantization.graph import Compute, LayerGraph, as_it_is
 from cofida_mobile.quantization.passes import int8_graph
 from cofida_mobile.quantization.pooling import pool_in_stages
 
@@ -42,9 +42,7 @@ class ExportInput:
 
 
 class PhoneModel(nn.Module):
-    def __init__(
-        self, export_input: ExportInput, planar: bool, compute: Compute = lambda layer, inputs: layer(inputs)
-    ) -> None:
+    def __init__(self, export_input: ExportInput, planar: bool, compute: Compute = as_it_is) -> None:
         """`planar`: the input is 1×3×H×W, as Core ML hands over an image, and not 1×H×W×3."""
         super().__init__()
         self.student, self.body, self.compute = export_input.student, export_input.graph, compute

@@ -134,7 +134,8 @@ def _measure(
 
 def _sensitivity(value: Tensor, gradient: Tensor) -> float:
     """Measured, because SiLU's small values all round the same way, which a model of noise would miss."""
-    return effect(round_activation(value, (value.amin().item(), value.amax().item())) - value, gradient).item()
+    error = round_activation(value, (value.amin().item(), value.amax().item())) - value
+    return effect(error, gradient).square().sum().item()
 
 
 def _noise(peaks: Tensor, squared_gradients: Tensor) -> float:

@@ -21,6 +21,10 @@ _NO_OPERATION = frozenset({"dropout", "clone", "contiguous", "alias", "detach"})
 Compute = Callable[[Layer, list[Any]], Any]
 
 
+def as_it_is(layer: Layer, inputs: list[Any]) -> Any:
+    return layer(inputs)
+
+
 class LayerGraph(nn.Module):
     """Normalised images → features, sharing its weights with the network."""
 
@@ -73,7 +77,7 @@ class LayerGraph(nn.Module):
     def weighted(self) -> list[WeightedLayer]:
         return [layer for layer in self if isinstance(layer, WeightedLayer)]
 
-    def forward(self, x: Tensor, compute: Compute = lambda layer, inputs: layer(inputs)) -> Tensor:
+    def forward(self, x: Tensor, compute: Compute = as_it_is) -> Tensor:
         values = {"": x}
         for layer in self:
             values[layer.name] = compute(layer, [values[producer] for producer in layer.inputs])
@@ -82,12 +86,12 @@ class LayerGraph(nn.Module):
                     del values[producer]
         return values[self.output]
 
-    def outputs(self, x: Tensor) -> dict[str, Tensor]:
+    def outputs(self, x: Tensor, compute: Compute = as_it_is) -> dict[str, Tensor]:
         """What each layer computes, where that is a tensor of real numbers."""
         outputs = {}
 
         def record(layer: Layer, inputs: list[Any]) -> Any:
-            value = layer(inputs)
+            value = compute(layer, inputs)
             if isinstance(value, Tensor) and value.is_floating_point():
                 outputs[layer.name] = value
             return value

@@ -19,6 +19,7 @@ from .simulation import KEEPS_RANGE, Range, grid, int8_layers, rounded_tensors
 SHARES = (1.0, 0.85, 0.7, 0.58, 0.48, 0.4, 0.32, 0.25)  # candidates, as shares of the extremes seen
 POOLED_ROOM = 1.5  # a pooled tensor shows one value a photo, so other photos soon go beyond those seen
 FLOAT_SILU_REACH = 11.0  # in float, no rounding hides what is left of its tail
+GATE_RANGES = {"sigmoid": (0.0, 255 / 256), "hardsigmoid": (0.0, 1.0)}
 CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 
 
@@ -28,7 +29,7 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     graph, int8 = graph.frozen(), int8_layers(graph)
     tensors = rounded_tensors(graph)
     rounded = [layer for layer in graph if layer.name in tensors]
-    ranges = _known_ranges(student, rounded)
+    ranges = _known_ranges(student, graph)
     inherited = {
         layer.name: layer.inputs[0]
         for layer in rounded
@@ -69,10 +70,16 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     return {layer.name: ranges[layer.name] for layer in rounded}
 
 
-def _known_ranges(student: Student, layers: Sequence[Layer]) -> dict[str, Range]:
+def _known_ranges(student: Student, graph: LayerGraph) -> dict[str, Range]:
+    """The image's and the gates'. They are what TFLite uses, or else a simulation would mistake its mean error."""
     black, white = student.rescale(torch.tensor([0, 255]).view(2, 1, 1, 1))
-    gates = {layer.name: (0.0, 1.0) for layer in layers if layer.kind in ("sigmoid", "hardsigmoid")}
-    return {INPUT: (black.min().item(), white.max().item()), **gates}
+    ranges = {INPUT: (black.min().item(), white.max().item())}
+    for layer in graph:
+        if layer.kind in GATE_RANGES:
+            ranges[layer.name] = GATE_RANGES[layer.kind]
+        elif [reader.kind for reader in graph if layer.name in reader.inputs] == ["hardsigmoid"]:
+            ranges[layer.name] = (-128 / 127 * REACH["hardsigmoid"], REACH["hardsigmoid"])
+    return ranges
 
 
 def _extremes(value: Tensor, floor: float | Tensor, ceiling: float) -> Range:

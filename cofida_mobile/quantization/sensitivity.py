@@ -1,7 +1,8 @@
-"""How much each rounding moves the model's prediction, to first order: one backward pass measures all layers."""
+"""How much each rounding moves the model's prediction: one backward pass measures all layers."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,8 +10,8 @@ from torch import Tensor
 from ..inference.sharding import on_each_batch
 from ..models import Student
 from .activation_gains import SMOOTH_ACTIVATIONS
-from .graph import LayerGraph
-from .layers import WeightedLayer
+from .graph import Compute, LayerGraph, as_it_is
+from .layers import Layer, WeightedLayer
 from .simulation import Range, round_activation, round_weight, rounded_tensors
 
 
@@ -22,10 +23,12 @@ def log_odds(student: Student, logits: Tensor) -> Tensor:
     return logits[:, positive].logsumexp(dim=1) - logits[:, rest].logsumexp(dim=1)
 
 
-def outputs_and_gradients(student: Student, graph: LayerGraph, x: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+def outputs_and_gradients(
+    student: Student, graph: LayerGraph, x: Tensor, compute: Compute = as_it_is
+) -> dict[str, tuple[Tensor, Tensor]]:
     """For each layer that depends on the image: its output, and the log-odds' gradient with respect to it."""
     with torch.enable_grad():
-        outputs = graph.outputs(x.clone().requires_grad_())
+        outputs = graph.outputs(x.clone().requires_grad_(), compute)
         total = log_odds(student, student.head(outputs[graph.output]).logits).sum()
     live = {name: value for name, value in outputs.items() if value.requires_grad}
     gradients = torch.autograd.grad(total, list(live.values()), materialize_grads=True)
@@ -38,41 +41,47 @@ def squared_gradient(value: Tensor, gradient: Tensor) -> Tensor:
 
 
 def effect(change: Tensor, gradient: Tensor) -> Tensor:
-    """The sum over photos of the squared change in log-odds. Dimension 0 runs over photos or their windows."""
-    return (change * gradient).sum(dim=tuple(range(1, change.ndim))).square().sum()
+    """The change in log-odds, for each photo. Dimension 0 runs over photos or their windows."""
+    return (change * gradient).reshape(len(change), -1).sum(dim=1)
 
 
-@torch.no_grad()
 def measure_sensitivity(
     student: Student, graph: LayerGraph, rounded: LayerGraph, ranges: Mapping[str, Range], batches: Sequence[Tensor]
 ) -> dict[frozenset[str], float]:
-    """The `effect` of int8, by the weighted layers that must all stay in float to avoid it.
+    """The variance that int8 adds to the log-odds, by the weighted layers that must all stay in float to avoid it.
 
-    `rounded` is the graph with the weights that its int8 layers would have.
+    `rounded` is the graph with the weights that its int8 layers would have. The gradient is taken halfway between the
+    float model and the rounded one (the midpoint rule). At the float model it would miss the worst layers: rounding
+    turns smooth skin into bands, which later filters take for texture whichever way each value was rounded.
     """
     tensors = rounded_tensors(graph) & ranges.keys()
-    responsible = _responsible_layers(graph)
+    responsible, on_grid = _responsible_layers(graph), {layer.name: layer for layer in rounded.weighted}
     activations = {layer.inputs[0]: layer for layer in graph if layer.kind in SMOOTH_ACTIVATIONS}
 
-    def effects_of(x: Tensor) -> list[tuple[frozenset[str], float]]:
-        seen, effects = outputs_and_gradients(student, graph, x), []
-        for name in sorted(tensors & seen.keys()):
-            changed = round_activation(seen[name][0], ranges[name])
-            # An activation's flat tail has no gradient, so the change is followed through it.
-            value, gradient = seen[activations[name].name if name in activations else name]
-            changed = activations[name]([changed]) if name in activations else changed
-            effects.append((responsible[name], effect(changed - value, gradient).item()))
-        for layer in rounded.weighted:
-            if layer.inputs[0] in seen:
-                value, gradient = seen[layer.name]
-                change = layer([seen[layer.inputs[0]][0]], round_weight) - value
-                effects.append((frozenset({layer.name}), effect(change, gradient).item()))
-        return effects
+    def effects_of(x: Tensor) -> list[tuple[frozenset[str], Tensor]]:
+        changes: list[tuple[frozenset[str], str, Tensor]] = []
 
+        def halfway(layer: Layer, inputs: list[Any]) -> Any:
+            value, name = layer(inputs), layer.name
+            with torch.no_grad():
+                if name in on_grid:
+                    changes.append((frozenset({name}), name, on_grid[name](inputs, round_weight) - value))
+                if name not in tensors:
+                    return value
+                error = round_activation(value, ranges[name]) - value
+                if after := activations.get(name):  # its flat tail has no gradient, so the change is followed through
+                    changes.append((responsible[name], after.name, after([value + error]) - after([value])))
+                else:
+                    changes.append((responsible[name], name, error))
+            return value.add(error, alpha=0.5)
+
+        seen = outputs_and_gradients(student, graph, x, halfway)
+        return [(layers, effect(change, seen[name][1])) for layers, name, change in changes if name in seen]
+
+    roundings = zip(*on_each_batch(effects_of, batches, "Measuring layer sensitivity"), strict=True)
     sensitivity: dict[frozenset[str], float] = defaultdict(float)
-    for effects in on_each_batch(effects_of, batches, "Measuring layer sensitivity"):
-        for layers, amount in effects:
-            sensitivity[layers] += amount
+    for parts in roundings:
+        sensitivity[parts[0][0]] += torch.cat([effects for _, effects in parts]).var(correction=0).item()
     return sensitivity
 
 

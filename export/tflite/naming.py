@@ -41,6 +41,7 @@ def name_tensors(
         for index, (low, high) in found.items():
             value = computed(index)
             found[index] = (min(low, float(value.min())), max(high, float(value.max())))
+    found |= {index: (0.0, 6.0) for index, operator in maker.items() if _ends_in_relu6(operator)}
     prints = {index: _fingerprint(computed(index)) for index in maker}
 
     named: set[int] = set()
@@ -63,6 +64,11 @@ def name_tensors(
     for index in maker.keys() - named - set(map(int, graph.outputs)):
         graph.tensors[index].name = f"head/{index}".encode()
     return {graph.tensors[index].name.decode(): bounds for index, bounds in found.items()}
+
+
+def _ends_in_relu6(operator: schema.OperatorT) -> bool:
+    """As inside a hard sigmoid, whose gate the probes may never open fully."""
+    return getattr(operator.builtinOptions, "fusedActivationFunction", None) == schema.ActivationFunctionType.RELU6
 
 
 def _fingerprint(value: np.ndarray) -> tuple[int, np.ndarray]:
