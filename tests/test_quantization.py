@@ -12,11 +12,12 @@ from cofida_mobile.imaging.generated import random_lesions
 from cofida_mobile.models import Student
 from cofida_mobile.quantization.equalisation import equalise, with_activation_gains
 from cofida_mobile.quantization.fallback import cheapest_layers, float_costs
-from cofida_mobile.quantization.gptq import gptq_round
+from cofida_mobile.quantization.gptq import _patches, gptq_round
 from cofida_mobile.quantization.graph import LayerGraph
+from cofida_mobile.quantization.layers import WeightedLayer
 from cofida_mobile.quantization.passes import outliers
 from cofida_mobile.quantization.ranges import choose_ranges
-from cofida_mobile.quantization.sensitivity import measure_sensitivity
+from cofida_mobile.quantization.sensitivity import measure_sensitivity, outputs_and_gradients
 from cofida_mobile.quantization.simulation import Int8Plan, grid, round_activation, round_weight
 
 PIXELS = torch.from_numpy(random_lesions(16, 32))
@@ -96,6 +97,41 @@ def test_weights_that_make_up_for_each_other_lose_less_than_the_nearest_steps():
         torch.testing.assert_close(round_weight(layer.weight), layer.weight)
 
 
+@given(st.integers(1, 3), st.integers(1, 2), st.integers(0, 2), st.integers(1, 2), st.sampled_from([1, 4]))
+def test_gptqs_patches_give_the_convolutions_output(side, stride, padding, dilation, groups):
+    weight, x = torch.randn(8, 4 // groups, side, side + 1), torch.randn(2, 4, 9, 11)
+    options = ([stride, 1], [padding, 1], [dilation, 1], groups)
+    layer = WeightedLayer("", "conv2d", "", torch.nn.Parameter(weight), None, options)
+    found = weight.view(groups, 8 // groups, -1) @ _patches(layer, x)
+    torch.testing.assert_close(found.flatten(), layer([x]).transpose(0, 1).flatten(), atol=1e-4, rtol=1e-4)
+
+
+def test_sensitivity_sees_noise_that_has_no_gradient():
+    """The stem's two channels differ by a constant. Rounding makes that vary, and a rectifier passes on the peaks."""
+
+    class Edges(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.edge = torch.nn.Conv2d(3, 2, 1), torch.nn.Conv2d(2, 1, 1)
+            self.stem.weight.data[1], self.stem.bias.data = self.stem.weight.data[0], torch.tensor([0.01, 0])
+            self.edge.weight.data, self.edge.bias.data = torch.tensor([1.0, -1]).view(1, 2, 1, 1), torch.tensor([-0.02])
+
+        def forward(self, x):
+            return self.edge(self.stem(x)).relu().mean(dim=(2, 3)).expand(-1, student.width)
+
+    student = untrained("test_resnet")
+    student.backbone = Edges()
+    graph, images = LayerGraph(student), student.normalise(PIXELS)
+    assert not outputs_and_gradients(student, graph, images)["stem"][1].any()
+    assert measure_sensitivity(student, graph, graph, {"stem": (-9, 9)}, [images])[frozenset({"stem", "edge"})] > 0
+
+
+def test_gates_have_the_grids_that_tflite_gives_them():
+    student = untrained("efficientnet_b0")
+    ranges = choose_ranges(student, graph := LayerGraph(student), [PIXELS[:2]])
+    assert {grid(ranges[layer.name]) for layer in graph if layer.kind == "sigmoid"} == {(1 / 256, -128)}
+
+
 def test_a_bad_range_raises_the_layers_on_both_sides():
     student = untrained("test_resnet")
     graph = LayerGraph(student)
@@ -140,6 +176,8 @@ def test_what_a_range_clips_before_hard_swish_still_gives_zero():
     lowest = [round_activation(torch.tensor(-99.0), bounds) for bounds in sources if bounds[0] <= -3]
     assert len(lowest) > 10
     assert max(lowest) <= -3
+    gates = [ranges[layer.inputs[0]] for layer in graph if layer.kind == "hardsigmoid"]
+    assert {round(round_activation(torch.tensor(99.0), bounds).item(), 4) for bounds in gates} == {3}
 
 
 def test_a_photo_that_makes_activations_explode_is_not_fitted_to():

@@ -63,8 +63,10 @@ def _patches(layer: WeightedLayer, x: Tensor) -> Tensor:
         return x.flatten(0, -2).T[None]
     stride, padding, dilation, groups = layer.arguments
     apart = max(1, round((x.shape[2] * x.shape[3] / stride[0] / stride[1] / _PATCHES) ** 0.5))
-    patches = F.unfold(x, layer.weight.shape[2:], dilation, padding, tuple(apart * step for step in stride))
-    return patches.transpose(0, 1).reshape(groups, layer.weight[0].numel(), -1)
+    x = F.pad(x, (padding[1], padding[1], padding[0], padding[0])) if any(padding) else x
+    for axis, side in enumerate(layer.weight.shape[2:]):  # as views: `F.unfold` would copy the whole map first
+        x = x.unfold(2 + axis, dilation[axis] * (side - 1) + 1, apart * stride[axis])[..., :: dilation[axis]]
+    return x.permute(1, 4, 5, 0, 2, 3).reshape(groups, layer.weight[0].numel(), -1)
 
 
 def _whole_steps(values: Tensor, hessian: Tensor, dampening: float) -> Tensor:

@@ -24,7 +24,7 @@ from .ranges import choose_ranges
 from .simulation import round_weight
 
 OUTLIER_PEAK = 8  # times the median photo's largest activation
-GPTQ_PHOTOS = 96
+GPTQ_PHOTOS, GPTQ_BATCH = 96, 6  # each batch adds to Hessians that are far larger than its patches
 _PIXELS_A_BATCH = 3 * 192**2  # these passes keep every layer's output and gradient, and are quickest within the cache
 
 
@@ -73,7 +73,7 @@ def calibrate_ranges(work: Preparation) -> None:
 def round_by_gptq(work: Preparation) -> None:
     """For a model without quantization-aware training."""
     some = work.pixels[:: max(1, len(work.pixels) // GPTQ_PHOTOS)]
-    gptq_round(work.graph, [work.student.normalise(batch) for batch in small_batches(some)])
+    gptq_round(work.graph, [work.student.normalise(batch) for batch in some.split(GPTQ_BATCH)])
 
 
 @torch.no_grad()
