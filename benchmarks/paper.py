@@ -3,7 +3,7 @@
 python benchmarks/paper.py start FOLDER       # how adaptation starts, judged without any clinical label
 python benchmarks/paper.py seeds FOLDER       # teacher, student and source only, three times
 python benchmarks/paper.py ablations FOLDER   # each other method and ablation
-python benchmarks/paper.py mobile FOLDER      # a shortened `mobile` recipe
+python benchmarks/paper.py mobile FOLDER      # the `mobile` recipe, shortened and whole
 
 Finished models are kept in FOLDER, and are not trained again.
 """
@@ -12,18 +12,21 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import data_folder, print_table, with_interval
+from common import Truth, clinical, data_folder, print_table, with_interval
 from domain_adaptation import ALIGNMENTS, AlignmentStage, PseudoLabelStage, tent
 
 from cofida_mobile import api
 from cofida_mobile.checkpoint import load_checkpoint, save_checkpoint
 from cofida_mobile.data import read_data
 from cofida_mobile.data.labels import class_indices
+from cofida_mobile.evaluation.evaluate import Chosen
 from cofida_mobile.evaluation.metrics import auroc
+from cofida_mobile.inference.classifier import classify
 from cofida_mobile.models import Network, Student, Teacher
 from cofida_mobile.recipe import load_recipe
 from cofida_mobile.training.collapse import collapse
@@ -200,10 +203,10 @@ def ablations(folder: Path) -> None:
 
 
 def mobile(folder: Path) -> None:
-    """As a melanoma-or-not classifier, which is the paper's task, and with a class for every diagnosis."""
-    (recipe := folder / "mobile.toml").write_text(SHORT_MOBILE)
+    """Shortened, as a melanoma-or-not classifier, which is the paper's task; and whole, with every diagnosis."""
+    (short := folder / "short.toml").write_text(SHORT_MOBILE)
 
-    def rows(name: str, every_class: bool) -> Iterator[list[object]]:
+    def rows(name: str, recipe: Path | str, every_class: bool) -> Iterator[list[object]]:
         if not (folder / name / "student.safetensors").exists():
             options = {"protocol": "unlabelled-target", "positive": ["melanoma"], "every_class": every_class}
             api.train(data_folder("milk10k"), folder / name, recipe=recipe, **options)
@@ -214,7 +217,21 @@ def mobile(folder: Path) -> None:
                 yield [name, data, domain, metrics.n, *figures, found.melanoma_against_nevus[domain]]
 
     header = ["run", "data", "domain", "photos", "AUROC", "recall", "specificity", "melanoma against nevus"]
-    print_table(header, [*rows("mobile", False), *rows("mobile, every class", True)])
+    print_table(header, chain(rows("mobile", "mobile", True), rows("mobile, short", short, False)))
+    print(f"HAM10000, given its mix of diagnoses: {with_known_mix(folder / 'mobile')}")
+
+
+def with_known_mix(run: Path) -> str:
+    """The melanoma AUROC after Bayes' rule has swapped MILK10k's shares of the diagnoses for HAM10000's own.
+
+    That takes HAM10000's labels, so it explains the protocol's result and is not one.
+    """
+    model = api.load_model(run)
+    unseen = Chosen.of([model], read_data(data_folder("ham10000")), "all").data.samples
+    truth, learnt = (Truth(samples, model.description) for samples in (unseen, *clinical("train")))
+    there, here = (np.bincount(each.classes, minlength=len(model.description.task.classes)) for each in (truth, learnt))
+    shifted = classify(model, unseen).probabilities * there / here
+    return with_interval(partial(truth.melanoma_auroc, shifted / shifted.sum(axis=1, keepdims=True)), truth.groups)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,11 @@
 """A verdict rests on every real photo that a file's bytes were judged on."""
 
+import json
 import shutil
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pytest
 from conftest import write_lesions
 from test_export import only
@@ -9,6 +13,8 @@ from test_export import only
 from cofida_mobile import api
 from cofida_mobile.errors import ParityFailedError
 from cofida_mobile.export.parity import gate
+from cofida_mobile.export.tflite import run as tflite
+from cofida_mobile.imaging.photos import read_photo
 from cofida_mobile.utils.files import sha256
 
 
@@ -41,6 +47,34 @@ def test_a_file_that_failed_on_few_photos_comes_back_on_more_and_not_on_fewer(fo
     assert (command("parity", folder).status, (folder / "model.tflite").exists()) == (2, False)
     assert real(api.parity(folder, data=second)) == 80
     assert (folder / "model.tflite").exists()
+
+
+@pytest.mark.parametrize(("output", "check"), [("decision", "decisions against"), ("retake", "not numbers")])
+def test_other_photos_do_not_undo_a_fault_in_the_other_outputs(folder, tmp_path, monkeypatch, output, check):
+    first, second = (write_lesions(tmp_path / str(seed), 20, seed) for seed in (33, 34))
+    size = api.load_model(folder / "model.tflite").description.preprocessing.size
+    bad, opened = read_photo(next(first.parent.glob("*.png")), size), tflite.open_runtimes
+
+    def faulty(runtime, pixels):
+        outputs = runtime.outputs(pixels)
+        getattr(outputs, output)[(pixels == bad).all(axis=(1, 2, 3))] = np.nan
+        return outputs
+
+    monkeypatch.setattr(
+        tflite, "open_runtimes", lambda path: [replace(each, outputs=partial(faulty, each)) for each in opened(path)]
+    )
+    for data in (first, second):
+        with pytest.raises(ParityFailedError, match=check):
+            api.parity(folder, data=data)
+    assert not (folder / "model.tflite").exists()
+
+
+def test_evidence_of_format_1_still_counts(folder, tmp_path):
+    digest, rows = sha256(folder / "model.tflite"), {f"{number:016x}": [0.5, 0.5, 0] for number in range(7)}
+    (folder / "private").mkdir(exist_ok=True)
+    stored = {"format": 1, "sha256": digest, "runtimes": {"LiteRT": rows}}
+    (folder / f"private/evidence-{digest[:16]}.json").write_text(json.dumps(stored))
+    assert real(api.parity(folder)) == 7
 
 
 def test_other_bytes_on_fewer_photos_do_not_overrule_a_failure(exported, run, tmp_path, monkeypatch):

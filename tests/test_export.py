@@ -403,4 +403,4 @@ def test_the_decision_in_the_graph_is_the_rule(threshold, seed):
     for precision in (torch.float32, torch.float16):
         outputs = Outputs(*(torch.tensor(part).to(precision) for part in grounds))
         decided = decision_of(description, outputs).argmax(dim=1).numpy()
-        assert gate.decision_check(description, Outputs(*(part.numpy() for part in outputs)), decided).passed
+        assert not gate.misdecided(description, Outputs(*(part.numpy() for part in outputs)), decided).any()

@@ -81,6 +81,6 @@ def test_a_few_photos_foretell_the_flags_that_many_would_lose(noise, bias):
 def test_one_retake_that_is_no_number_fails():
     reference = np.tile([0.9, 0.1], (200, 1))
     exported = np.vstack([reference[1:], [[np.nan, np.nan]]])
-    assert [c.name for c in gate.retake_checks(reference, exported, "int8") if not c.passed] == [
+    assert [c.name for c in gate.retake_checks(gate.retake_findings(reference, exported), "int8") if not c.passed] == [
         "retakes that are not numbers"
     ]

@@ -35,7 +35,7 @@ def load_model(model: PathLike | None = None) -> Classifier:
 
     Returns:
         An object with the model's `identity` and `description`. Its `outputs(pixels)` and `probabilities(pixels)`
-        take N×size×size×3 bytes of RGB.
+        take N×size×size×3 bytes of RGB. Before a long loop, `for_many_photos()` gives a quicker twin of it.
 
     Raises:
         InputError: The file is missing, damaged, or of a newer release.

@@ -5,7 +5,8 @@ It holds hashes of the photos, so like a history it stays in the owner's cache a
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -13,34 +14,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cofida_mobile.data import Sample
+from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.utils.files import private_cache, write_atomically
 from cofida_mobile.utils.records import Stored
 
 Row = tuple[float, float | None, float]  # the reference's score, the file's, and the error
+Findings = tuple[float, float, float, float, float]  # `gate.retake_findings`, and then `gate.misdecided`
 
 
 class Evidence(Stored):
+    format: int = 2
     sha256: str
     runtimes: dict[str, dict[str, Row]] = {}  # by runtime, and then by photo
+    other_outputs: dict[str, dict[str, Findings]] = {}  # likewise, with the generated and spoilt images
 
     @classmethod
     def find(cls, sha256: str, folder: Path) -> Self:
-        runtimes: dict[str, dict[str, Row]] = {}
+        found = cls(sha256=sha256)
         for place in _places(sha256, folder):
             if os.access(place, os.R_OK):
-                for name, rows in cls.parse(place.read_bytes(), place).runtimes.items():
-                    runtimes.setdefault(name, {}).update(rows)
-        return cls(sha256=sha256, runtimes=runtimes)
+                stored = cls.parse(place.read_bytes(), place)
+                found = found._with(stored.runtimes, stored.other_outputs)
+        return found
 
-    def adding(self, runtime: str, photos: Sequence[Sample], rows: NDArray) -> Self:
-        """`rows` is photos × 3. A photo that was judged before counts once."""
-        keys = (
-            hashlib.sha256(f"{self.sha256} {photo.photo} {photo.box}".encode()).hexdigest()[:16] for photo in photos
+    def adding(
+        self, runtime: str, photos: Sequence[Sample], made: Sequence[Pixels], rows: NDArray, findings: NDArray
+    ) -> Self:
+        """`rows` are of the photos, and `findings` of the `made` images too. One that was judged before counts once."""
+        names = chain((f"{photo.photo} {photo.box}".encode() for photo in photos), map(np.ndarray.tobytes, made))
+        keys = [hashlib.sha256(f"{self.sha256} ".encode() + name).hexdigest()[:16] for name in names]
+        scores = [(wanted, None if np.isnan(got) else got, error) for wanted, got, error in rows.tolist()]
+        return self._with(
+            {runtime: dict(zip(keys[: len(photos)], scores, strict=True))},
+            {runtime: dict(zip(keys, findings.tolist(), strict=True))},
         )
-        new = {
-            key: (a, None if np.isnan(b) else b, error) for key, (a, b, error) in zip(keys, rows.tolist(), strict=True)
-        }
-        return self.changed(runtimes=self.runtimes | {runtime: self.runtimes.get(runtime, {}) | new})
+
+    def _with(self, runtimes: Mapping[str, dict], other_outputs: Mapping[str, dict]) -> Self:
+        def merged(old: Mapping[str, dict], new: Mapping[str, dict]) -> dict[str, dict]:
+            return {name: old.get(name, {}) | new.get(name, {}) for name in (*old, *new)}
+
+        return self.changed(
+            runtimes=merged(self.runtimes, runtimes), other_outputs=merged(self.other_outputs, other_outputs)
+        )
+
+    def findings(self, runtime: str) -> NDArray:
+        return np.array(list(self.other_outputs[runtime].values()))
 
     def rows(self, runtime: str) -> NDArray:
         return np.array(list(self.runtimes.get(runtime, {}).values()), float).reshape(-1, 3)

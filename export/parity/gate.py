@@ -100,26 +100,42 @@ def checks(agreement: Agreement, precision: Precision) -> list[Check]:
     ]
 
 
-def retake_checks(reference: NDArray, exported: NDArray, precision: Precision) -> list[Check]:
-    """On the output `retake`, for the judged images and spoilt copies of some. Its first column means no retake."""
+def retake_findings(reference: NDArray, exported: NDArray) -> NDArray:
+    """For each image: the error in `retake`, whether one is clearly due, whether it is asked for, and whether NaN.
+
+    That output's first column means no retake.
+    """
+    if not reference.shape[1]:
+        return np.zeros((len(reference), 4))
     found = np.nan_to_num(exported, nan=0, posinf=0, neginf=0) if exported.shape == reference.shape else 0 * reference
-    error, asks = np.abs(reference - found).max(axis=1).mean(), found.argmax(axis=1) > 0
     clear = reference[:, 1:].max(axis=1) - reference[:, 0] > CLEAR_RETAKE
+    return np.column_stack(
+        [np.abs(reference - found).max(axis=1), clear, found.argmax(axis=1) > 0, (~np.isfinite(exported)).any(axis=1)]
+    )
+
+
+def retake_checks(findings: NDArray, precision: Precision) -> list[Check]:
+    errors, clear, asks, not_numbers = findings.T
+    limit = {"fp32": 0.0001, "fp16": 0.01}.get(precision, MAX_RETAKE_ERROR)
     return [
-        _at_most("mean error in retake", error, {"fp32": 0.0001, "fp16": 0.01}.get(precision, MAX_RETAKE_ERROR)),
-        _at_least("clear retakes kept", asks[clear].mean() if clear.any() else 1, MIN_FLAGS_KEPT),
-        _at_most("retakes that are not numbers", (~np.isfinite(exported)).any(axis=1).sum(), 0),
+        _at_most("mean error in retake", errors.mean(), limit),
+        _at_least("clear retakes kept", asks[clear > 0].mean() if clear.any() else 1, MIN_FLAGS_KEPT),
+        _at_most("retakes that are not numbers", not_numbers.sum(), 0),
     ]
 
 
-def decision_check(description: Description, grounds: Outputs, decided: NDArray) -> Check:
+def misdecided(description: Description, grounds: Outputs, decided: NDArray) -> NDArray:
     """`decided` is each image's place in DECISIONS, or -1. It must follow from the file's own other outputs."""
     due = description.decisions(grounds)
     tied = np.abs(description.task.scores(grounds.probabilities) - description.threshold.value) < TIE
     excused = tied & (due != RETAKE) & (decided != RETAKE)
     if grounds.retake.shape[1]:
         excused |= np.abs(grounds.retake[:, 0] - grounds.retake[:, 1:].max(axis=1)) < TIE
-    return _at_most(DECISION_CHECK, np.sum((decided != due) & ~excused | (decided < 0)), 0)
+    return (decided != due) & ~excused | (decided < 0)
+
+
+def decision_check(wrong: NDArray) -> Check:
+    return _at_most(DECISION_CHECK, wrong.sum(), 0)
 
 
 def headroom_check(headroom: float) -> Check:

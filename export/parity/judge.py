@@ -55,8 +55,9 @@ class Judge:
         for runtime in backend.runtimes(path):
             outputs = map_batches(runtime.outputs, images.each(f"Running {runtime.title}"))
             now = np.column_stack(gate.compared(description, images.reference, outputs.probabilities))
-            rows, real = self._with_earlier_photos(digest, runtime, now)
-            agreement, checks = self._agreement(rows), [*self._other_outputs(runtime, outputs, info), *fits]
+            known = self._with_earlier(digest, runtime, now, outputs, info)
+            rows, real = self._rows(known.rows(runtime.name), now)
+            agreement, checks = self._agreement(rows), [*self._other_checks(known.findings(runtime.name), info), *fits]
             alone = [*checks, *stated, gate.gross_check(self._agreement(now))]
             checks = [*gate.checks(agreement, info.asked_for), *checks]
             if real > len(images.real):
@@ -96,26 +97,34 @@ class Judge:
     def _agreement(self, rows: NDArray) -> gate.Agreement:
         return gate.Agreement.of_scores(rows[:, 0], rows[:, 1], rows[:, 2], self.checkpoint.description.threshold.value)
 
-    def _with_earlier_photos(self, digest: str, runtime: Runtime, now: NDArray) -> tuple[NDArray, int]:
-        """The rows of all real photos and, while those are too few, of the generated images; and how many are real."""
-        photos = self.pool.judged.real
-        known = self._evidence.get(digest) or Evidence.find(digest, self.folder)
-        self._evidence[digest] = known = known.adding(runtime.name, photos, now[: len(photos)])
-        real = known.rows(runtime.name)
-        return real if len(real) and self._agreement(real).enough else np.vstack([real, now[len(photos) :]]), len(real)
-
-    def _other_outputs(self, runtime: Runtime, outputs: FileOutputs, info: ModelInfo) -> list[gate.Check]:
-        description, checks = self.checkpoint.description, []
+    def _with_earlier(
+        self, digest: str, runtime: Runtime, now: NDArray, outputs: FileOutputs, info: ModelInfo
+    ) -> Evidence:
+        """Adds this run to what is known of the file. A retake check is also run on spoilt copies of some images."""
+        description, judged = self.checkpoint.description, self.pool.judged
+        made, wanted = list(judged.generated), judged.outputs.retake
         if description.architecture.retake:
             spoilt = self.pool.spoilt()
             outputs = concatenated([outputs, map_batches(runtime.outputs, spoilt.generated)])
-            wanted = np.concatenate([self.pool.judged.outputs.retake, spoilt.outputs.retake])
-            checks += gate.retake_checks(wanted, outputs.retake, info.asked_for)
-        if info.decisions:
-            one_hot = np.nan_to_num(outputs.decision)
-            decided = np.column_stack([np.zeros(len(one_hot)), one_hot]).argmax(axis=1) - 1
-            checks.append(gate.decision_check(description, outputs.grounds, decided))
-        return checks
+            made, wanted = [*made, *spoilt.generated], np.concatenate([wanted, spoilt.outputs.retake])
+        decided = np.column_stack([np.zeros(len(wanted)), np.nan_to_num(outputs.decision)]).argmax(axis=1) - 1
+        wrong = gate.misdecided(description, outputs.grounds, decided) if info.decisions else np.zeros(len(wanted))
+        findings = np.column_stack([gate.retake_findings(wanted, outputs.retake), wrong])
+        known = self._evidence.get(digest) or Evidence.find(digest, self.folder)
+        self._evidence[digest] = known.adding(runtime.name, judged.real, made, now[: len(judged.real)], findings)
+        return self._evidence[digest]
+
+    def _rows(self, real: NDArray, now: NDArray) -> tuple[NDArray, int]:
+        """The rows of all real photos and, while those are too few, of the generated images; and how many are real."""
+        enough = len(real) and self._agreement(real).enough
+        return real if enough else np.vstack([real, now[len(self.pool.judged.real) :]]), len(real)
+
+    def _other_checks(self, findings: NDArray, info: ModelInfo) -> list[gate.Check]:
+        retakes = self.checkpoint.description.architecture.retake
+        return [
+            *(gate.retake_checks(findings[:, :-1], info.asked_for) if retakes else ()),
+            *([gate.decision_check(findings[:, -1])] if info.decisions else ()),
+        ]
 
     def _or_stronger(self, entry: Entry) -> Entry:
         """A recorded verdict stands until more real photos are known than it rests on, or the same ones are run."""
