@@ -1,7 +1,7 @@
 """Choosing each activation's int8 range: a wide one rounds coarsely, and a narrow one clips."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -22,6 +22,9 @@ FLOAT_SILU_REACH = 11.0  # in float, no rounding hides what is left of its tail
 GATE_RANGES = {"sigmoid": (0.0, 255 / 256), "hardsigmoid": (0.0, 1.0)}
 CLIPPING_COST = 4.0  # clipping is rare and large, so a sample understates it
 
+Limits = tuple[float | Tensor, float]
+_NO_LIMITS = (-math.inf, math.inf)
+
 
 @torch.no_grad()
 def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]) -> dict[str, Range]:
@@ -37,25 +40,8 @@ def choose_ranges(student: Student, graph: LayerGraph, batches: Sequence[Tensor]
     }
     names = [layer.name for layer in rounded if layer.name not in ranges and layer.name not in inherited]
     limits = {name: found for name in names if (found := _limits(graph, name, int8))}
-
-    def extremes_of(pixels: Tensor) -> Tensor:
-        found = {}
-
-        def record(layer: Layer, inputs: list[Any]) -> Any:
-            value = layer(inputs)
-            if layer.name in names:
-                found[layer.name] = _extremes(_with_room(value), *limits.get(layer.name, (-math.inf, math.inf)))
-            return value
-
-        graph(student.normalise(pixels), record)
-        return torch.tensor([found[name] for name in names], dtype=torch.float64).view(-1, 2)
-
-    extremes = torch.stack(list(on_each_batch(extremes_of, batches, "Measuring activations")))
-    lows, highs = extremes[..., 0].amin(dim=0).clamp(max=0), extremes[..., 1].amax(dim=0).clamp(min=0)
-    candidates = {
-        name: _candidates(low, high, keep_low=name in limits)
-        for name, low, high in zip(names, lows.tolist(), highs.tolist(), strict=True)
-    }
+    extremes = _measure_extremes(student, graph, {name: limits.get(name, _NO_LIMITS) for name in names}, batches)
+    candidates = {name: _candidates(*extremes[name], keep_low=name in limits) for name in names}
 
     def costs_of(pixels: Tensor) -> Tensor:
         seen, costs = outputs_and_gradients(student, graph, student.normalise(pixels)), []
@@ -82,6 +68,28 @@ def _known_ranges(student: Student, graph: LayerGraph) -> dict[str, Range]:
     return ranges
 
 
+def _measure_extremes(
+    student: Student, graph: LayerGraph, limits: Mapping[str, Limits], batches: Sequence[Tensor]
+) -> dict[str, Range]:
+    def in_batch(pixels: Tensor) -> dict[str, Range]:
+        found = {}
+
+        def record(layer: Layer, inputs: list[Any]) -> Any:
+            value = layer(inputs)
+            if layer.name in limits:
+                found[layer.name] = _extremes(_with_room(value), *limits[layer.name])
+            return value
+
+        graph(student.normalise(pixels), record)
+        return found
+
+    extremes = dict.fromkeys(limits, (0.0, 0.0))
+    for found in on_each_batch(in_batch, batches, "Measuring activations"):
+        for name, (low, high) in found.items():
+            extremes[name] = (min(extremes[name][0], low), max(extremes[name][1], high))
+    return extremes
+
+
 def _extremes(value: Tensor, floor: float | Tensor, ceiling: float) -> Range:
     if isinstance(floor, Tensor):  # one for each channel
         return value.amin(dim=(0, 2, 3), keepdim=True).maximum(floor).min().item(), value.amax().item()
@@ -92,7 +100,7 @@ def _with_room(value: Tensor) -> Tensor:
     return POOLED_ROOM * value if value.shape[2:] == (1, 1) else value
 
 
-def _limits(graph: LayerGraph, name: str, int8: frozenset[str]) -> tuple[float | Tensor, float] | None:
+def _limits(graph: LayerGraph, name: str, int8: frozenset[str]) -> Limits | None:
     """For a tensor that only a smooth activation reads: the values beyond which nothing changes any more."""
     match [layer for layer in graph if name in layer.inputs]:
         case [Ungain() as ungain, _]:
