@@ -98,7 +98,7 @@ def row(family: str, out: Path) -> list[str]:
         for target in ("coreml", "tflite")
     ]
     blank = np.zeros((size, size, 3), np.uint8)
-    latency = f"{load_exported(out / 'model.tflite').runtime.latency_ms(blank):.0f}" if "tflite" in entries else "-"
+    latency = f"{load_exported(out / 'model.tflite').runtime.latency_ms(blank):.1f}" if "tflite" in entries else "-"
     return [family, f"`{FAMILIES[family]}`, {size} px", *cells, latency]
 
 
