@@ -28,8 +28,8 @@ class Encoder(nn.Module):
         """Channels come last, unless `planar`."""
         mean, std, values = self.preprocessing.mean, self.preprocessing.std, pixels.float()
         if isinstance(mean, tuple) or isinstance(std, tuple):
-            shape = (-1, 1, 1) if planar else (-1,)
-            return (values - values.new_tensor(mean).view(shape)) * (1 / values.new_tensor(std).view(shape))
+            shift, spread = (_over_channels(values, each, planar) for each in (mean, std))
+            return (values - shift) * (1 / spread)
         return (values - mean) * (1 / std)
 
     def normalise(self, pixels: Tensor) -> Tensor:
@@ -43,3 +43,12 @@ class Encoder(nn.Module):
 
     def features(self, pixels: Tensor) -> Tensor:
         return self.backbone(self.normalise(pixels)).float()
+
+
+def _over_channels(images: Tensor, values: float | tuple[float, ...], planar: bool) -> Tensor:
+    """With channels last it is a whole row: XNNPACK would broadcast three values with a call for each pixel."""
+    return (
+        images.new_tensor(values).view(-1, 1, 1)
+        if planar
+        else images.new_tensor([values] * images.shape[-2]).view(images.shape[-2], -1)
+    )
