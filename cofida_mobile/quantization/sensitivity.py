@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -58,7 +59,8 @@ def measure_sensitivity(
     responsible, on_grid = _responsible_layers(graph), {layer.name: layer for layer in rounded.weighted}
     activations = {layer.inputs[0]: layer for layer in graph if layer.kind in SMOOTH_ACTIVATIONS}
 
-    def effects_of(x: Tensor) -> list[tuple[frozenset[str], Tensor]]:
+    def effects_of(x: Tensor) -> list[tuple[frozenset[str], list[float]]]:
+        """As plain numbers: hundreds of tiny tensors would lie among the freed maps, and keep those from reuse."""
         changes: list[tuple[frozenset[str], str, Tensor]] = []
 
         def halfway(layer: Layer, inputs: list[Any]) -> Any:
@@ -76,12 +78,12 @@ def measure_sensitivity(
             return value.add(error, alpha=0.5)
 
         seen = outputs_and_gradients(student, graph, x, halfway)
-        return [(layers, effect(change, seen[name][1])) for layers, name, change in changes if name in seen]
+        return [(layers, effect(change, seen[name][1]).tolist()) for layers, name, change in changes if name in seen]
 
     roundings = zip(*on_each_batch(effects_of, batches, "Measuring layer sensitivity"), strict=True)
     sensitivity: dict[frozenset[str], float] = defaultdict(float)
     for parts in roundings:
-        sensitivity[parts[0][0]] += torch.cat([effects for _, effects in parts]).var(correction=0).item()
+        sensitivity[parts[0][0]] += float(np.concatenate([effects for _, effects in parts]).var())
     return sensitivity
 
 
