@@ -185,3 +185,11 @@ def test_a_photo_that_makes_activations_explode_is_not_fitted_to():
     assert not outliers(student, graph := LayerGraph(student), pixels).any()
     pixels[3] *= 100
     assert outliers(student, graph, pixels).nonzero().tolist() == [[3]]
+
+
+def test_a_graphs_constants_follow_its_network_to_another_type_or_device():
+    """DenseNet's BatchNorm stands apart from any convolution, so the trace holds its statistics as constants."""
+    student = untrained("densenet121")
+    graph, image = LayerGraph(student), student.normalise(PIXELS[:2]).double()
+    torch.nn.ModuleList([student, graph]).double()
+    torch.testing.assert_close(graph(image), student.backbone(image))

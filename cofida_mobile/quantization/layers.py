@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +26,17 @@ class Layer(nn.Module):
     def forward(self, inputs: Sequence[Any]) -> Any:
         args, kwargs = tree_map(lambda item: inputs[item.index] if isinstance(item, Slot) else item, self.arguments)
         return self.activate(self.operation(*args, **kwargs))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`to` also moves what the trace holds as constants. Parameters among them move with their network."""
+
+        def moved(item: Any) -> Any:
+            if isinstance(item, torch.device):
+                return fn(torch.empty(0, device=item)).device
+            return fn(item) if isinstance(item, Tensor) and not isinstance(item, nn.Parameter) else item
+
+        self.arguments = tree_map(moved, self.arguments)
+        return super()._apply(fn, recurse)
 
     def activate(self, x: Tensor) -> Tensor:
         if self.ceiling is None:
