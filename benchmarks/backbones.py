@@ -60,7 +60,7 @@ def classifier(name: str, out: Path, size: int | None = None) -> Path:
     sides = [[s.path for s in TRAIN if bool(is_malignant(s.label)) == side][:HEAD_PHOTOS] for side in (False, True)]
     features = run_network(student.features, pixels_of([*sides[0], *sides[1]], student.preprocessing.size)).numpy()
     unit = features.std(axis=0).mean()
-    head = LogisticRegression(C=3 / features.shape[1], max_iter=500).fit(
+    head = LogisticRegression(alpha=features.shape[1] / 3, max_iter=500).fit(
         features / unit, np.repeat([0, 1], HEAD_PHOTOS)
     )
     rows = {"weight": head.coef_ / unit, "bias": head.intercept_}

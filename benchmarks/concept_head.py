@@ -47,7 +47,7 @@ def main(out: Path) -> None:
         both = with_interval(lambda w: correlation(found[test], wanted[test], w), lesions[test], ".2f")
         return [name, both, *(f"{correlation(found[r], wanted[r]):.2f}" for r in (test & clinical, test & ~clinical))]
 
-    rows = map(row, data.concepts, head(v).sigmoid().T.numpy(), scores.T.numpy())
+    rows = map(row, data.concepts, head(v).sigmoid().T.numpy(), scores.T.numpy(), strict=True)
     print_table(["concept", "Pearson's r", "clinical alone", "dermoscopic alone"], rows)
 
 

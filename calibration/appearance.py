@@ -40,7 +40,7 @@ class Appearance(Record):
             **{name: mean[name] for name in MEASURES[6:]},
         )
 
-    def contrast_over(self, other: "Appearance") -> np.ndarray:
+    def contrast_over(self, other: Appearance) -> np.ndarray:
         """The ratio of the deviations in L, a and b."""
         return (np.add(self.lab_std, 0.05) / np.add(other.lab_std, 0.05)).clip(0.2, 5)
 

@@ -38,7 +38,9 @@ class PairAgreement(Record):
     @classmethod
     def of(cls, model: Description, old: Outputs, new: Outputs) -> Self:
         gaps = np.abs(model.task.scores(new.probabilities) - model.task.scores(old.probabilities))
-        return cls(decisions=DecisionChanges.of(model.decisions(old), model.decisions(new)), score_gap=gaps.mean())
+        return cls(
+            decisions=DecisionChanges.of(model.decisions(old), model.decisions(new)), score_gap=float(gaps.mean())
+        )
 
     @property
     def worth_tuning(self) -> bool:
@@ -102,7 +104,7 @@ class Profile(Stored):
             laplacian_variance=math.exp(look.log_laplacian_variance),
             optics=Optics.between(reference, look),
             distance=distance(reference, statistics),
-            intervals={name: tuple(np.percentile([d[name] for d in draws], [2.5, 97.5]).round(4)) for name in draws[0]},
+            intervals={name: _interval([draw[name] for draw in draws]) for name in draws[0]},
             meta_domains=tuple(
                 Appearance.of(DomainStatistics.of(part))
                 for part in np.array_split(random.permutation(values), min(parts, len(values)))
@@ -173,3 +175,8 @@ def _table_values(statistics: DomainStatistics, reference: DomainStatistics) -> 
     }
     optics = Optics.between(reference, Appearance.of(statistics)).model_dump(exclude={"kind", "motion_degrees"})
     return values | optics | {"distance": distance(reference, statistics)}
+
+
+def _interval(draws: list[float]) -> tuple[float, float]:
+    low, high = np.percentile(draws, [2.5, 97.5]).round(4).tolist()
+    return low, high

@@ -50,7 +50,7 @@ class Checkpoint:
     def probabilities(self, pixels: Pixels) -> Probabilities:
         return self.outputs(pixels).probabilities
 
-    def for_many_photos(self) -> "Checkpoint":
+    def for_many_photos(self) -> Checkpoint:
         """A twin whose `outputs` are the same and take about half the time. Its network cannot be trained or saved."""
         return replace(self, network=fused(self.network))
 

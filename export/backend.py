@@ -90,7 +90,7 @@ class Audit(Record):
 class Writer(Protocol):
     """It may be given several inputs in turn, which differ in their weights alone."""
 
-    def write(self, export_input: "ExportInput", path: Path, info: ModelInfo, plan: "Int8Plan | None") -> None: ...
+    def write(self, export_input: ExportInput, path: Path, info: ModelInfo, plan: Int8Plan | None) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Backend:
         """Turns whatever a converter raises for an operation that it lacks into one line."""
         try:
             yield
-        except (InputError, OSError, MemoryError):
+        except InputError, OSError, MemoryError:
             raise
         except Exception as error:
             said = str(error).strip() or type(error).__name__
@@ -139,8 +139,8 @@ class Backend:
         needs = self._own.TO_WRITE if writing else self._own.TO_RUN
         if missing := [module for module in needs if find_spec(module) is None]:
             raise InputError(
-                f"{self.file} needs {', '.join(missing)}, which is not installed. The converters have "
-                "wheels for Linux on x86-64 and macOS on Apple silicon only"
+                f"{self.file} needs {', '.join(missing)}, which is not installed. In a clone, `uv sync --extra tflite` "
+                "installs every converter. They have wheels for Linux on x86-64 and macOS on Apple silicon only"
             )
 
     @property

@@ -26,7 +26,7 @@ class Exported:
     def probabilities(self, pixels: Pixels) -> Probabilities:
         return self.outputs(pixels).probabilities
 
-    def for_many_photos(self) -> "Exported":
+    def for_many_photos(self) -> Exported:
         return self
 
 

@@ -50,7 +50,7 @@ def test_figures_at_the_threshold_agree_with_scikit_learn(run):
     assert got.precision == pytest.approx(sklearn.precision_score(classes, flagged))
     assert got.f1 == pytest.approx(sklearn.f1_score(classes, flagged))
     assert got.accuracy == pytest.approx(sklearn.accuracy_score(classes, flagged))
-    seen, said = calibration_curve(classes, scores, n_bins=10)
+    seen, said = calibration_curve(classes, scores, n_bins=10, strategy="uniform")
     counts = np.histogram(scores, np.linspace(0, 1, 11))[0]
     assert got.ece == pytest.approx(np.abs(seen - said) @ counts / 300, abs=1e-6)
     assert all(low < getattr(got, name) < high for name, (low, high) in got.intervals.items())

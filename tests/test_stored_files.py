@@ -57,7 +57,7 @@ def holds(opened, written):
     if isinstance(written, dict):
         return all(key == "format" or holds(opened[key], value) for key, value in written.items())
     if isinstance(written, list):
-        return len(opened) == len(written) and all(map(holds, opened, written))
+        return len(opened) == len(written) and all(map(holds, opened, written, strict=True))
     return opened == written
 
 

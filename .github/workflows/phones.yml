@@ -17,8 +17,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
       - run: pip install . && brew install xcodegen
       - name: Export, judged by real Core ML on each compute unit
         run: cofida-mobile export --target coreml
@@ -52,8 +50,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
-        with:
-          python-version: "3.11"
       - uses: actions/setup-java@v5
         with:
           distribution: temurin
@@ -61,7 +57,7 @@ jobs:
       - uses: gradle/actions/setup-gradle@v4
         with:
           gradle-version: "8.11.1"
-      - run: pip install --no-cache-dir .
+      - run: pip install uv && uv pip install --system --no-cache ".[tflite]"
       - run: cofida-mobile export --target tflite && cofida-mobile parity exported --kit kit
       - name: Build the app and its parity test
         run: gradle -p sample_app/android assembleDebug assembleDebugAndroidTest

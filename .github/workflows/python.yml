@@ -1,4 +1,4 @@
-# The README's two commands on every supported Python. The weekly run notices a dependency's release that breaks them.
+# The README's two commands in both precisions. The weekly run notices a dependency's release that breaks them.
 name: Python
 
 on:
@@ -19,21 +19,17 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { python: "3.11", precision: "no" }
-          - { python: "3.12", precision: "bf16" }
-          - { python: "3.13", precision: "no" }
+        precision: ["no", bf16]
     env:
       ACCELERATE_MIXED_PRECISION: ${{ matrix.precision }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
+      - uses: actions/setup-node@v6
         with:
-          python-version: ${{ matrix.python }}
+          node-version: 26
       - name: Install from a wheel
-        run: |
-          pip wheel --no-deps --wheel-dir "$RUNNER_TEMP/wheel" .
-          pip install --no-cache-dir "$(echo "$RUNNER_TEMP"/wheel/*.whl)[test,tensorflow]"
+        run: pip install uv && uv pip install --system --no-cache ".[test,tensorflow]"
       - name: Export the starter, outside the checkout
         working-directory: ${{ runner.temp }}
         run: cofida-mobile --version && cofida-mobile export --target all

@@ -84,8 +84,8 @@ class CrossValidation:
         for fold in np.unique(self.folds):
             fitted = fit(~(rows := self.folds == fold))
             with torch.no_grad():
-                logits[rows] = fitted.calibrated_logits(logits_of(fitted, rows))
-            losses[rows] = self._loss(logits[rows], torch.from_numpy(self.classes[rows])).numpy()
+                logits[torch.from_numpy(rows)] = found = fitted.calibrated_logits(logits_of(fitted, rows))
+            losses[rows] = self._loss(found, torch.from_numpy(self.classes[rows])).numpy()
             if rival and np.nansum(rival.losses - losses) <= 0:
                 break
         return Candidate(method, logits, losses, fit)

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from ..utils.files import private_cache
 from ..utils.progress import track
 from ..utils.threads import CORES, in_threads
 from .samples import Sample
-
-T = TypeVar("T")
 
 MAX_BYTES = 20 * 2**30
 
@@ -34,7 +32,7 @@ class PixelFile:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def add(self, renditions: Sequence[Pixels]) -> "Slot":
+    def add(self, renditions: Sequence[Pixels]) -> Slot:
         if self._count < self._room:
             self._file.writelines(pixels.tobytes() for pixels in renditions)
         self._count += 1
@@ -56,7 +54,7 @@ class Slot(NamedTuple):
     slot: int
 
 
-def each_photo(
+def each_photo[T](
     read: Callable[[Sample], T],
     samples: Sequence[Sample],
     what: str,

@@ -71,7 +71,7 @@ class History(Stored):
             fingerprints={s.digest: s.fingerprint.hex() for s in samples if s.fingerprint},
         )
 
-    def __add__(self, other: "History") -> Self:
+    def __add__(self, other: History) -> Self:
         def union(a: dict[Use, list[str]], b: dict[Use, list[str]]) -> dict[Use, list[str]]:
             return {use: sorted({*a.get(use, ()), *b.get(use, ())}) for use in _USES}
 

@@ -33,7 +33,7 @@ class Sample:
     digest: str = ""  # of the file's bytes, from `read_data`
     fingerprint: bytes = b""  # of what it shows, once it is decoded
     original: str = ""  # the digest of the photo that it is a copy of, from `History.recognise`
-    stored: "Slot | None" = field(default=None, compare=False, repr=False)
+    stored: Slot | None = field(default=None, compare=False, repr=False)
 
     @property
     def photo(self) -> str:
@@ -53,23 +53,23 @@ class Dataset:
     published: bool = False  # a public set, which its user cannot be asked to correct
     unrelated_groups: bool = False  # its "patient 7" is not the "patient 7" that a model has seen
 
-    def having(self, samples: Iterable[Sample]) -> "Dataset":
+    def having(self, samples: Iterable[Sample]) -> Dataset:
         return replace(self, samples=tuple(samples))
 
-    def remarking(self, *remarks: str) -> "Dataset":
+    def remarking(self, *remarks: str) -> Dataset:
         return replace(self, remarks=(*self.remarks, *remarks))
 
-    def all_in(self, split: Split) -> "Dataset":
+    def all_in(self, split: Split) -> Dataset:
         return self.having(replace(sample, split=split) for sample in self.samples)
 
-    def with_concepts(self, names: tuple[str, ...]) -> "Dataset":
+    def with_concepts(self, names: tuple[str, ...]) -> Dataset:
         """Only these concept scores, in this order."""
         if missing := [name for name in names if name not in self.concepts]:
             raise InputError(f"{self.origin}: lacks the teacher's concept scores for {', '.join(missing)}")
         return self._scored_for(names)
 
     @classmethod
-    def joined(cls, sets: Sequence["Dataset"]) -> "Dataset":
+    def joined(cls, sets: Sequence[Dataset]) -> Dataset:
         """A group's name means the same patient in all of them."""
         if len(sets) == 1:
             return sets[0]
@@ -84,7 +84,7 @@ class Dataset:
             remarks=tuple(remark for data in sets for remark in data.remarks),
         )
 
-    def _scored_for(self, names: tuple[str, ...]) -> "Dataset":
+    def _scored_for(self, names: tuple[str, ...]) -> Dataset:
         if names == self.concepts:
             return self
         columns = [self.concepts.index(name) if name in self.concepts else -1 for name in names]

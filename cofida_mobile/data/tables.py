@@ -9,13 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from ..errors import InputError
 from .names import plain
 from .workbooks import Grid, read_sheets
-
-T = TypeVar("T")
 
 MAX_BYTES = 500 * 2**20
 MAX_ROWS = 2_000_000
@@ -105,7 +102,7 @@ def column_name(cell: str) -> str:
     return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell))
 
 
-def parse_rows(rows: Iterable[Row], parse: Callable[[Row], T]) -> tuple[list[T], list[str]]:
+def parse_rows[T](rows: Iterable[Row], parse: Callable[[Row], T]) -> tuple[list[T], list[str]]:
     """What `parse` makes of each row, and a message for each row at which it raises ValueError."""
     parsed, problems = [], []
     for row in rows:

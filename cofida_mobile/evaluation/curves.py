@@ -34,6 +34,6 @@ class Curves:
         np.add.at(confusion, (classes[classes >= 0], decide(description, probabilities)[classes >= 0]), 1)
         return cls(
             roc=roc,
-            reliability=[(scores[rows].mean(), positive[rows].mean(), int(rows.sum())) for rows in filled],
+            reliability=[(float(scores[rows].mean()), positive[rows].mean(), int(rows.sum())) for rows in filled],
             confusion=confusion.tolist(),
         )

@@ -50,11 +50,8 @@ def auroc_change(positive: Flags, before: NDArray, after: NDArray, groups: NDArr
     was, now = (auroc_by_weights(positive, scores) for scores in (before, after))
     draws = np.concatenate([now(weights) - was(weights) for weights in resamples(groups)])
     everyone = np.ones(len(groups))
-    return Difference(
-        before=float(was(everyone)),
-        after=float(now(everyone)),
-        interval=np.nanquantile(draws, [ALPHA, 1 - ALPHA]).tolist(),
-    )
+    low, high = np.nanquantile(draws, [ALPHA, 1 - ALPHA]).tolist()
+    return Difference(before=float(was(everyone)), after=float(now(everyone)), interval=(low, high))
 
 
 def judged(difference: Difference | None, margin: float) -> Verdict:

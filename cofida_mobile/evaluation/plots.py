@@ -40,9 +40,9 @@ def overview(curves: Curves, metrics: Metrics, classes: tuple[str, ...]) -> str:
     counts = np.array(curves.confusion)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     confusion.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), count in np.ndenumerate(counts):
+    for (row, column), photos in np.ndenumerate(counts):
         colour = "white" if shares[row, column] > 0.5 else "black"
-        confusion.text(column, row, count, ha="center", va="center", color=colour, fontsize=min(10, 70 / len(counts)))
+        confusion.text(column, row, photos, ha="center", va="center", color=colour, fontsize=min(10, 70 / len(counts)))
     confusion.set(title="Confusion", xlabel="predicted", ylabel="truth")
     size = min(10, 80 / len(classes))
     confusion.set_xticks(range(len(classes)), classes, rotation=90 if len(classes) > 2 else 0, fontsize=size)

@@ -155,7 +155,7 @@ def _clouds(side: int, random: Random) -> NDArray:
     octaves = (
         roughness**n * random.standard_normal((3 * 2**n,) * 2, np.float32) for n in range(int(np.log2(side)) - 1)
     )
-    field = sum(cv2.resize(octave.astype(np.float32), (side, side)) for octave in octaves)
+    field = np.sum([cv2.resize(octave.astype(np.float32), (side, side)) for octave in octaves], axis=0)
     return field / np.std(field)
 
 

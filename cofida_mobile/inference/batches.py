@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..imaging.photos import Pixels
 
-T = TypeVar("T")
-
 BATCH = 16
 MAX_SHARDS = 4  # of a batch, one for each thread. With fewer photos in each, Python's share of the time grows
 
 
-def map_batches(run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArray) -> T:
+def map_batches[T](run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArray) -> T:
     """`run(pixels, *rows)` on each batch, concatenated. Each of `columns` has a row for each photo.
 
     `run` returns an array, a tensor or a named tuple of them, with a row for each photo.

@@ -6,7 +6,6 @@ than most jobs take to run.
 
 import copy
 from contextlib import ExitStack
-from typing import TypeVar
 
 import torch
 from timm.layers import BatchNormAct2d
@@ -15,8 +14,6 @@ from torch.nn.utils import fuse_conv_bn_weights
 
 from ..models import Network
 from ..models.backbone import forget_caches
-
-N = TypeVar("N", bound=Network)
 
 TOLERANCE = 1e-4  # of the largest feature
 _ONEDNN_ACTIVATIONS: dict[type, tuple[str, list[float]]] = {
@@ -28,7 +25,7 @@ _ONEDNN_ACTIVATIONS: dict[type, tuple[str, list[float]]] = {
 
 
 @torch.no_grad()
-def fused(network: N) -> N:
+def fused[N: Network](network: N) -> N:
     """A twin for inference on the CPU, which does not follow later changes to the backbone's weights.
 
     Where fusing would change the features, as when a shortcut also reads a convolution, it is the network itself.

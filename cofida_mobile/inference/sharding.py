@@ -6,7 +6,6 @@ On a CPU, a small network's layers are too brief to share among cores, so each b
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
 
 import torch
 from numpy.typing import NDArray
@@ -17,12 +16,10 @@ from ..utils.progress import track
 from ..utils.threads import in_pool
 from .batches import MAX_SHARDS, concatenated, map_batches
 
-T = TypeVar("T")
-
 CPU = torch.device("cpu")
 
 
-def run_network(run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArray, device: torch.device = CPU) -> T:
+def run_network[T](run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArray, device: torch.device = CPU) -> T:
     """`map_batches` for a `run` that takes tensors on `device` and treats each row alone. The result is on the CPU."""
     autocast = torch.is_autocast_enabled(device.type), torch.get_autocast_dtype(device.type)
 
@@ -41,7 +38,7 @@ def run_network(run: Callable[..., T], photos: Iterable[Pixels], *columns: NDArr
     return map_batches(on_batch, photos, *columns)
 
 
-def on_each_batch(run: Callable[[torch.Tensor], T], batches: Sequence[torch.Tensor], what: str) -> Iterator[T]:
+def on_each_batch[T](run: Callable[[torch.Tensor], T], batches: Sequence[torch.Tensor], what: str) -> Iterator[T]:
     """`run` of each batch, in order and with one batch to a core. It may turn gradients on for itself."""
     threads = torch.get_num_threads()
     results = in_pool(_pool(threads), torch.no_grad()(run), batches, ahead=min(threads, MAX_SHARDS))

@@ -19,7 +19,7 @@ class Output(NamedTuple):
     def edit(self) -> Tensor:
         return self.u - self.v
 
-    def rows(self, which: Tensor | slice) -> "Output":
+    def rows(self, which: Tensor | slice) -> Output:
         return Output(*(part[which] for part in self))
 
 

@@ -59,7 +59,7 @@ class _Channels(NamedTuple):
     sensitivity: float  # to rounding with no gain. Only measured beside a smooth activation
     size: int
 
-    def merged(self, other: "_Channels") -> "_Channels":
+    def merged(self, other: _Channels) -> _Channels:
         return _Channels(
             self.peaks.maximum(other.peaks),
             self.squared_gradients + other.squared_gradients,
@@ -129,7 +129,9 @@ def _measure(
         return [channels_of(name, *seen[name]) for name in beside_smooth]
 
     parts = on_each_batch(in_batch, batches, "Equalising channels")
-    return dict(zip(beside_smooth, reduce(lambda a, b: list(map(_Channels.merged, a, b)), parts), strict=True))
+    return dict(
+        zip(beside_smooth, reduce(lambda a, b: list(map(_Channels.merged, a, b, strict=True)), parts), strict=True)
+    )
 
 
 def _sensitivity(value: Tensor, gradient: Tensor) -> float:

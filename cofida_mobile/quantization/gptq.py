@@ -41,7 +41,7 @@ def gptq_round(graph: LayerGraph, batches: Sequence[Tensor]) -> None:
 
     totals: list[Any] = [(0, 0, 0)] * len(graph.weighted)
     for sums in on_each_batch(sums_of, batches, "GPTQ rounding"):
-        totals = [tuple(map(iadd, so_far, more)) for so_far, more in zip(totals, sums, strict=True)]
+        totals = [tuple(map(iadd, so_far, more, strict=True)) for so_far, more in zip(totals, sums, strict=True)]
     for layer, (count, total, products) in zip(graph.weighted, totals, strict=True):
         mean, hessian = total.double() / count, products.double() / count
         if layer.norm or layer.bias is not None:

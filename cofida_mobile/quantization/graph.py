@@ -44,7 +44,7 @@ class LayerGraph(nn.Module):
         layers, self.output = _layers_of(program.module(check_guards=False), network.backbone)
         self._hold(layers)
 
-    def frozen(self) -> "LayerGraph":
+    def frozen(self) -> LayerGraph:
         """A copy with BatchNorm folded in, whose weights are its own."""
         graph = copy.deepcopy(self)
         for layer in graph.weighted:

@@ -26,10 +26,10 @@ class Int8Plan:
     ranges: Mapping[str, Range]  # empty: only the weights are int8
 
     @classmethod
-    def of(cls, graph: LayerGraph, ranges: Mapping[str, Range], fallback: Collection[str] = ()) -> "Int8Plan":
+    def of(cls, graph: LayerGraph, ranges: Mapping[str, Range], fallback: Collection[str] = ()) -> Int8Plan:
         return cls(int8_layers(graph, fallback), ranges)
 
-    def symmetric(self) -> "Int8Plan":
+    def symmetric(self) -> Int8Plan:
         """With a zero point of 0 throughout. A tensor with no negative values has one already, as uint8."""
         reaches = {name: max(-low, high) for name, (low, high) in self.ranges.items() if grid((low, high))[1] > -128}
         return Int8Plan(self.layers, {**self.ranges, **{name: (-128 / 127 * r, r) for name, r in reaches.items()}})

@@ -18,11 +18,11 @@ def concept_guide(photos: TrainingPhotos, alpha: Tensor, gamma: float) -> Tensor
         deviation = centred[rows & photos.train].square().nanmean(dim=0).sqrt()
         scores[rows] = centred[rows] / deviation.clamp(min=1e-3)
     inputs = torch.column_stack([scores.nan_to_num(0), torch.ones(len(scores))])
-    known = photos.train & photos.labelled
+    known = torch.from_numpy(photos.train & photos.labelled)
     weight = torch.zeros(inputs.shape[1], len(alpha), requires_grad=True)
 
     def loss() -> Tensor:
-        fitted = losses.focal(inputs[known] @ weight, torch.from_numpy(photos.classes[known]), alpha, gamma)
+        fitted = losses.focal(inputs[known] @ weight, torch.from_numpy(photos.classes)[known], alpha, gamma)
         return fitted * known.sum() + weight.square().sum() / 2
 
     minimise(loss, [weight])

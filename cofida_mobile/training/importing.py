@@ -78,7 +78,7 @@ def as_student(
             probes = torch.from_numpy(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
             wanted = model(((probes / 255 - torch.tensor(centre)) / torch.tensor(spread)).permute(0, 3, 1, 2).float())
             found = student(probes).logits[:, -outputs:]
-    except (KeyError, RuntimeError, AssertionError):
+    except KeyError, RuntimeError, AssertionError:
         raise unlike from None
     if not (found - wanted).abs().max() <= TOLERANCE * wanted.abs().max():
         raise unlike

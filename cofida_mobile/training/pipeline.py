@@ -17,7 +17,7 @@ from ..data.splits import with_splits
 from ..description import Architecture, Description, Threshold
 from ..errors import InputError
 from ..evaluation.metrics import Metrics
-from ..models import Teacher
+from ..models import Network, Teacher
 from ..models.backbone import create_backbone, preprocessing_for
 from ..models.frozen import FrozenEncoders
 from ..recipe import Recipe, Schedule
@@ -27,7 +27,7 @@ from .features import CachedFeatures, cache_features
 from .hardware import create_accelerator
 from .loop import Stage, fit
 from .photos import TrainingPhotos, cached_sizes
-from .post_hoc import N, calibrate_post_hoc, domain_statistics, with_camera_signature, with_retake_check
+from .post_hoc import calibrate_post_hoc, domain_statistics, with_camera_signature, with_retake_check
 from .pretraining import Pretrained
 from .protocol import check_enough, choose_domains, with_visible_labels
 from .run_folder import RunFolder, RunWriter, inputs_of
@@ -206,7 +206,9 @@ class _Runner:
         epochs = fit(stage, schedule, self.accelerator, self.recipe.seed, self.folder.state(stage.name))
         self.metrics["epochs"][stage.name.lower()] = epochs
 
-    def _calibrate(self, network: N, photos: TrainingPhotos, writer: RunWriter) -> tuple[N, dict[str, Metrics]]:
+    def _calibrate[N: Network](
+        self, network: N, photos: TrainingPhotos, writer: RunWriter
+    ) -> tuple[N, dict[str, Metrics]]:
         network = network.changed(domains=self.statistics)
         network, validation = calibrate_post_hoc(network, photos, self.recipe, unseen=self.history.complete)
         self.metrics["validation"][network.description.role] = {k: asdict(v) for k, v in validation.items()}

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,14 +20,12 @@ from ..recipe import Recipe
 from ..utils.threads import in_threads
 from .photos import TrainingPhotos
 
-N = TypeVar("N", bound=Network)
-
 STATISTICS_PHOTOS = 1000  # for each domain
 SIGNATURE_PHOTOS, SMALLEST_GROUP = 2000, 20
 RETAKE_PHOTOS, RETAKE_EXAMPLES = 1600, 8000
 
 
-def calibrate_post_hoc(
+def calibrate_post_hoc[N: Network](
     network: N, photos: TrainingPhotos, recipe: Recipe, unseen: bool = True
 ) -> tuple[N, dict[str, Metrics]]:
     """The network with its calibration and threshold set on validation photos, and each domain's metrics on them.

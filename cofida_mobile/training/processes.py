@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,14 +11,12 @@ from torch import Tensor
 
 from ..inference.batches import concatenated
 
-T = TypeVar("T")
-
 COUNT = int(os.environ.get("WORLD_SIZE", 1))
 RANK = int(os.environ.get("RANK", 0)) if COUNT > 1 else 0
 MAIN = RANK == 0  # it alone reads and writes the run's folder, so hosts need no shared disk
 
 
-def from_main(make: Callable[[], T]) -> T:
+def from_main[T](make: Callable[[], T]) -> T:
     """Only the main process calls `make`; all get its result."""
     return broadcast_object_list([make() if MAIN else None])[0]
 
@@ -38,7 +35,7 @@ def average(tensors: list[Tensor]) -> None:
         tensor.copy_(mean.view(tensor.shape))
 
 
-def shared_out(work: Callable[[NDArray], T], indices: NDArray) -> T:
+def shared_out[T](work: Callable[[NDArray], T], indices: NDArray) -> T:
     """Each process works on a part of `indices`, and all get every part's rows, in order."""
     if COUNT == 1:
         return work(indices)

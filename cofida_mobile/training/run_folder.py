@@ -99,9 +99,7 @@ class RunFolder:
             raise InputError(f"{self.path}: already holds {taken[0]}; choose another --out, or add --overwrite")
 
     @contextmanager
-    def started(
-        self, inputs: object, recipe: Recipe, overwrite: bool, keep: Path | None = None
-    ) -> Iterator["RunWriter"]:
+    def started(self, inputs: object, recipe: Recipe, overwrite: bool, keep: Path | None = None) -> Iterator[RunWriter]:
         """Hold the folder for one run. `keep` is an input, and stays even when it lies in the folder."""
         if not processes.MAIN:
             yield RunWriter(self, None)
@@ -138,7 +136,7 @@ class RunFolder:
     def _stored(self) -> object:
         try:
             return json.loads(self._record.read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
 
 

@@ -4,14 +4,12 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from .interrupts import stop_if_interrupted
 
-T = TypeVar("T")
 LOG_EVERY_SECONDS = 30
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -30,7 +28,7 @@ def silenced() -> Iterator[None]:
         console.quiet = quiet
 
 
-def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[T]:
+def track[T](items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[T]:
     """A bar with the time left on a terminal; an occasional line in a log file."""
     items = _until_interrupted(items)
     if console.is_terminal:
@@ -47,7 +45,7 @@ def track(items: Iterable[T], what: str, total: int, done: int = 0) -> Iterator[
             logged = now
 
 
-def _until_interrupted(items: Iterable[T]) -> Iterator[T]:
+def _until_interrupted[T](items: Iterable[T]) -> Iterator[T]:
     for item in items:
         stop_if_interrupted()
         yield item

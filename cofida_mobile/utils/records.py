@@ -48,7 +48,7 @@ class Stored(Record):
             raise InputError(f"{origin}: {error}; upgrade cofida-mobile") from None
         except ValidationError as error:
             raise InputError(f"{origin}: its contents are invalid: {explain(error)}") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except ValueError, KeyError, TypeError, RecursionError:
             raise InputError(f"{origin}: damaged, or not a file of this kind") from None
 
 

@@ -4,20 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 CORES = min(os.cpu_count() or 1, 16)
 
 
-def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int = CORES) -> Iterator[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Iterable[T], threads: int = CORES) -> Iterator[R]:
     with ThreadPoolExecutor(threads) as pool:
         yield from in_pool(pool, function, items, ahead=2 * threads)
 
 
-def in_pool(pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+def in_pool[T, R](pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
     """Unlike `Executor.map`, this runs only a little ahead of its consumer, so memory stays flat."""
     pending: deque[Future[R]] = deque()
     try:

@@ -63,11 +63,11 @@ class Agreement(Record):
             p99_error=np.percentile(errors, 99),
             max_error=errors.max(),
             same_decision=(~changed).mean(),
-            flags=flagged.sum(),
-            flags_lost=(changed & flagged).sum(),
-            clear_flags_lost=(changed & (wanted > threshold + CLEAR_MARGIN)).sum(),
-            flags_gained=(changed & ~flagged).sum(),
-            not_numbers=broken.sum(),
+            flags=int(flagged.sum()),
+            flags_lost=int((changed & flagged).sum()),
+            clear_flags_lost=int((changed & (wanted > threshold + CLEAR_MARGIN)).sum()),
+            flags_gained=int((changed & ~flagged).sum()),
+            not_numbers=int(broken.sum()),
         )
 
     @property

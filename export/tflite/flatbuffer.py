@@ -16,7 +16,7 @@ def read_model(path: Path) -> schema.ModelT:
     try:
         if schema.Model.ModelBufferHasIdentifier(content, 0):
             return schema.ModelT.InitFromPackedBuf(content)
-    except (struct.error, ValueError, TypeError, IndexError):
+    except struct.error, ValueError, TypeError, IndexError:
         pass
     raise InputError(f"{path}: not a TFLite file, or cut off")
 

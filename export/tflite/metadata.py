@@ -47,7 +47,7 @@ def with_labels(model: bytes, info: ModelInfo) -> bytes:
     return content.getvalue()
 
 
-def _built(builder: flatbuffers.Builder, value: "str | Table | Sequence[Table]") -> int:
+def _built(builder: flatbuffers.Builder, value: str | Table | Sequence[Table]) -> int:
     if isinstance(value, str):
         return builder.CreateString(value)
     if not isinstance(value, Mapping):

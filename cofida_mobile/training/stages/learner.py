@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,14 +18,12 @@ from .. import losses, processes
 from ..loop import Stage
 from ..photos import Batch, TrainingPhotos
 
-N = TypeVar("N", bound=nn.Module)
-
 
 def run_on(network: Network, batch: Batch) -> Output:
     return network(batch.pixels, batch.concepts) if isinstance(network, Teacher) else network(batch.pixels)
 
 
-def moving_average(online: N, decay: float) -> tuple[N, Callable[[int], None]]:
+def moving_average[N: nn.Module](online: N, decay: float) -> tuple[N, Callable[[int], None]]:
     """The EMA of the weights and BatchNorm statistics, and the function that updates it after a step.
 
     The decay warms up as (1 + step) / (10 + step). At 0.999 from the start, a short run would keep its first weights.
