@@ -83,7 +83,10 @@ def plain_loop(stage: Stage, steps: int, tick: Callable[[], None]) -> None:
     for encoder in (module for module in stage.modules() if isinstance(module, Encoder)):
         encoder.normalise = lambda pixels, usual=encoder.normalise: usual(pixels).contiguous()
     optimizer = torch.optim.AdamW([parameter for parameter in stage.parameters() if parameter.requires_grad], 1e-4)
-    for step, batch in enumerate(torch.utils.data.DataLoader(Batches(), None, num_workers=1, prefetch_factor=1)):
+    loader = torch.utils.data.DataLoader(
+        Batches(), None, num_workers=1, prefetch_factor=1, multiprocessing_context="fork"
+    )
+    for step, batch in enumerate(loader):
         stage(batch, 0.5).backward()
         torch.nn.utils.clip_grad_norm_(stage.parameters(), 5)
         optimizer.step()
