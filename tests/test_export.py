@@ -404,3 +404,11 @@ def test_the_decision_in_the_graph_is_the_rule(threshold, seed):
         outputs = Outputs(*(torch.tensor(part).to(precision) for part in grounds))
         decided = decision_of(description, outputs).argmax(dim=1).numpy()
         assert not gate.misdecided(description, Outputs(*(part.numpy() for part in outputs)), decided).any()
+
+
+def test_a_tensorflow_that_cannot_be_imported_stops_nothing(exported, tmp_path, monkeypatch, command):
+    (tmp_path / "tensorflow.py").write_text("raise AttributeError('made for another NumPy')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "tensorflow", raising=False)
+    result = command("parity", exported)
+    assert (result.status, "made for another NumPy" in result.err, "tf.lite" in result.out) == (0, True, False)

@@ -10,6 +10,7 @@ from ai_edge_litert import interpreter as litert
 from cofida_mobile.errors import InputError
 from cofida_mobile.imaging.photos import Pixels
 from cofida_mobile.inference.batches import MAX_SHARDS, concatenated
+from cofida_mobile.utils.progress import note
 from cofida_mobile.utils.threads import CORES, in_threads
 
 from ..backend import FileOutputs, Runtime, Tracer
@@ -31,9 +32,13 @@ def open_runtime(path: Path) -> Runtime:
 def open_runtimes(path: Path) -> list[Runtime]:
     runtimes = [open_runtime(path)]
     if (found := find_spec("tensorflow")) and found.origin:  # uninstalling it may leave an empty folder
-        with quiet():
-            import tensorflow as tf
-        runtimes.append(_runtime("tf.lite", path, tf.lite.Interpreter))
+        try:
+            with quiet():
+                import tensorflow as tf
+        except Exception as error:  # whatever a mismatch with NumPy or protobuf leads to
+            note(f"tf.lite is not judged, since TensorFlow cannot be imported: {error}")
+        else:
+            runtimes.append(_runtime("tf.lite", path, tf.lite.Interpreter))
     return runtimes
 
 
