@@ -27,7 +27,9 @@ class LabelLoss(nn.Module):
         counts = np.bincount(classes[classes != UNLABELLED] % len(allowed), minlength=len(allowed))
         weights = (counts + 1.0) ** -balance
         self.register_buffer("allowed", torch.from_numpy(allowed))
-        self.register_buffer("weights", torch.from_numpy(weights * counts.sum() / max(weights @ counts, 1e-9)).float())
+        self.register_buffer(
+            "weights", torch.from_numpy(weights * counts.sum() / max(float(weights @ counts), 1e-9)).float()
+        )
         unshown = positive & (counts[: len(positive)] == 0) & (counts[OUTSIDE_POSITIVE] == 0)
         self.register_buffer("unshown", torch.from_numpy(unshown))
 

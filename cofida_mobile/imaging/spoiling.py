@@ -107,9 +107,8 @@ def _dead_leaves(image: NDArray, random: Random) -> NDArray:
     scene[:] = palette[0]
     for radius in np.sort(side / 2 * 0.02 ** random.random(int(5 * 60 ** random.random())))[::-1]:
         colour, centre = (random.choice(palette) * random.uniform(0.6, 1.3)).tolist(), random.uniform(0, side, 2)
-        box = cv2.boxPoints(
-            (tuple(centre), tuple(radius * random.uniform(0.1, 3, 2)), random.choice([0, random.uniform(0, 90)]))
-        )
+        sides, angle = radius * random.uniform(0.1, 3, 2), float(random.choice([0, random.uniform(0, 90)]))
+        box = cv2.boxPoints((tuple(centre), tuple(sides), angle))
         if random.random() < 0.3:
             cv2.circle(scene, centre.astype(int).tolist(), int(radius), colour, -1)
         else:
